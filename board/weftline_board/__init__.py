@@ -1,0 +1,1 @@
+"""The station on real hardware, and the commands that wire one together."""

@@ -1,0 +1,1 @@
+"""Turns a fitted model into a quantized, verified bundle."""

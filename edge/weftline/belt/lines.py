@@ -1,0 +1,37 @@
+"""What every source of camera lines hands to the belt path."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class References:
+    """Averaged dark and white lines, in the camera's counts."""
+
+    dark: NDArray[np.float32]  # (bands, columns)
+    white: NDArray[np.float32]  # (bands, columns)
+    tile_reflectance: float = 1.0  # the white tile's certified reflectance
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Consecutive lines. They are valid only until the source is asked for more."""
+
+    first: int  # belt position of values[0]; a jump past the lines before means that lines were lost
+    values: NDArray[Any]  # (lines, bands, columns); any number of lines, even none
+
+
+class LineSource(Protocol):
+    """A capture, a simulated belt or a camera."""
+
+    @property
+    def wavelengths_nm(self) -> NDArray[np.float64]: ...
+
+    @property
+    def references(self) -> References: ...
+
+    def __iter__(self) -> Iterator[Lines]: ...

@@ -1,0 +1,64 @@
+"""The record: one a piece or specimen, the same on stdout, in the outbox and on MQTT."""
+
+from datetime import datetime, timezone
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+Status = Literal["ok", "masked", "unknown", "mixed", "incomplete"]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Composition = dict[str, Annotated[float, Meta(ge=0, le=100)]]
+
+REVIEW = "review"
+
+
+class Region(msgspec.Struct, frozen=True, kw_only=True):
+    """A part of a piece with one spectrum. `share` is of the piece's area."""
+
+    share: Fraction
+    status: Literal["ok", "masked", "unknown"]
+    composition: Composition | None
+    carbon_black: Fraction | None
+    labels: dict[str, str]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """What Weftline found. Anything but `ok` has a reason, no composition and the bin `review`."""
+
+    schema: Literal[1] = 1
+    id: str = ""
+    station: str | None = None
+    time: str = ""
+    specimen: str | None = None
+    lines: tuple[int, int] | None = None
+    columns: tuple[int, int] | None = None
+    area_px: int | None = None
+    status: Status
+    reason: str | None
+    composition: Composition | None
+    plus_minus: float | None
+    not_measured: tuple[str, ...]
+    masked_fraction: Fraction
+    labels: dict[str, str]
+    bin: str
+    model: str
+    regions: tuple[Region, ...]
+
+    def stamped(self, id: str, station: str | None = None) -> "Record":
+        """This record with its id and the present time. The stages read no clock, so their callers do this."""
+        now = datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return msgspec.structs.replace(self, id=id, station=station, time=now)
+
+    def for_review(self, reason: str) -> "Record":
+        """This record as `incomplete`: whatever the spectra say, they cannot be relied on."""
+        return msgspec.structs.replace(
+            self, status="incomplete", reason=reason, composition=None, plus_minus=None, labels={}, bin=REVIEW
+        )
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.json.decode(self.to_json())
+        return fields

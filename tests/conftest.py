@@ -1,0 +1,33 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def absent():
+    """Skip a test whose outside part is missing. In CI that is a failure."""
+    return pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def shared(absent):
+    folder = Path(os.environ.get("WEFTLINE_SHARED", ROOT.parent / "shared")).resolve()
+    if not (folder / "data").is_dir():
+        absent(f"no measured data in {folder}; set WEFTLINE_SHARED")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def weftline():
+    """Run the command as a user would."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "weftline", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, **options)
+
+    return run

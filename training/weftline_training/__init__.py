@@ -1,0 +1,1 @@
+"""The workstation side: data sets, methods, evaluation and reports."""
