@@ -41,8 +41,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     not_measured: tuple[str, ...]
     masked_fraction: Fraction
     labels: dict[str, str]
+    stained_fraction: Fraction | None = None
     bin: str
     model: str
+    simulated_model: bool = False  # the bundle was trained on simulated data alone
     regions: tuple[Region, ...]
 
     def stamped(self, id: str, station: str | None = None) -> "Record":
@@ -53,7 +55,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     def for_review(self, reason: str) -> "Record":
         """This record as `incomplete`: whatever the spectra say, they cannot be relied on."""
         return msgspec.structs.replace(
-            self, status="incomplete", reason=reason, composition=None, plus_minus=None, labels={}, bin=REVIEW
+            self,
+            status="incomplete",
+            reason=reason,
+            composition=None,
+            plus_minus=None,
+            labels={},
+            stained_fraction=None,
+            bin=REVIEW,
         )
 
     def to_json(self) -> bytes:

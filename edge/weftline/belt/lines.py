@@ -23,6 +23,7 @@ class Lines:
 
     first: int  # belt position of values[0]; a jump past the lines before means that lines were lost
     values: NDArray[Any]  # (lines, bands, columns); any number of lines, even none
+    packing: str | None = None  # a GenICam pixel format with 12 bits packed; `values` then holds its bytes
 
 
 class LineSource(Protocol):

@@ -1,0 +1,124 @@
+"""From what the model says about each region to one status, composition and bin.
+
+A piece has a handful of regions, so this is plain Python: NumPy's overhead would exceed the work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+from weftline.bins import Bins, is_clean
+from weftline.readings import Readings
+from weftline.records import REVIEW, Record, Region, Status
+
+if TYPE_CHECKING:
+    from weftline.model import Model
+
+MIN_READABLE = 0.4  # of the piece; with less, the readable part says too little about the whole
+MAX_UNKNOWN = 0.1  # of the readable area: room for buttons, zips and labels
+MIN_PANEL = 0.03  # of the readable area; a smaller region cannot make a piece mixed
+MIXED_POINTS = 15.0  # composition error between two regions that are clearly different cloth
+
+
+def decide(shares: Iterable[float], readings: Readings, model: Model, bins: Bins) -> Record:
+    """The record, without id or position, of a piece whose regions are the rows of `readings`."""
+    areas = [float(share) for share in shares]
+    regions = tuple(_region(row, area, readings, model.fibres) for row, area in enumerate(areas))
+    known = {row: area for row, area in enumerate(areas) if regions[row].status == "ok"}
+    unknown = {row: area for row, area in enumerate(areas) if regions[row].status == "unknown"}
+    known_area, unknown_area = sum(known.values()), sum(unknown.values())
+    readable = min(known_area + unknown_area, 1.0)
+    panels = [regions[row] for row, area in known.items() if area >= MIN_PANEL * readable]
+
+    status: Status = "ok"
+    reason = None
+    if readable < MIN_READABLE:
+        status, reason = "masked", f"carbon black or darkness hides {1 - readable:.0%} of it"
+    elif unknown_area > MAX_UNKNOWN * readable:
+        why = readings.unknown[max(unknown, key=unknown.__getitem__)] or "no classifier knows it"
+        status, reason = "unknown", why if not known else f"{unknown_area:.0%} of it: {why}"
+    elif reason := _difference(panels):
+        status = "mixed"
+
+    composition, plus_minus, labels, stained, bin = None, None, {}, None, REVIEW
+    if status == "ok":
+        if readings.composition is not None and readings.plus_minus is not None:
+            rows, weights = list(known), [area / known_area for area in known.values()]
+            composition = _percentages(model.fibres, (weights @ readings.composition[rows]).tolist())
+            # A small unknown region could be any fibre.
+            plus_minus = round(float(weights @ readings.plus_minus[rows]) + 100 * unknown_area / readable, 1)
+        labels, stained = _labels([regions[row] for row in known], model)
+        bin = bins.choose(composition or {}, plus_minus or 0.0, readable, labels)
+    return Record(
+        status=status,
+        reason=reason,
+        composition=composition,
+        plus_minus=plus_minus,
+        not_measured=model.not_measured,
+        masked_fraction=round(1 - readable, 3),
+        labels=labels,
+        stained_fraction=stained,
+        bin=bin,
+        model=model.id,
+        simulated_model=model.simulated,
+        regions=regions,
+    )
+
+
+def _region(row: int, share: float, readings: Readings, fibres: Sequence[str]) -> Region:
+    share = round(share, 3)
+    black = None if readings.carbon_black is None else round(float(readings.carbon_black[row]), 2)
+    labels = {name: label for name, column in readings.labels.items() if (label := column[row]) is not None}
+    if readings.masked[row]:
+        return Region(share=share, status="masked", composition=None, carbon_black=black, labels={})
+    if readings.unknown[row] or (readings.composition is None and not labels):
+        return Region(share=share, status="unknown", composition=None, carbon_black=black, labels=labels)
+    composition = None if readings.composition is None else _percentages(fibres, readings.composition[row].tolist())
+    return Region(share=share, status="ok", composition=composition, carbon_black=black, labels=labels)
+
+
+def _percentages(fibres: Sequence[str], percents: list[float]) -> dict[str, float]:
+    """Rounded to tenths that still add up to 100."""
+    tenths = [round(10 * percent) for percent in percents]
+    tenths[tenths.index(max(tenths))] += 1000 - sum(tenths)
+    return {fibre: count / 10 for fibre, count in zip(fibres, tenths, strict=True)}
+
+
+def _difference(panels: Sequence[Region]) -> str | None:
+    """How two regions clearly differ, if any do."""
+    for one, other in combinations(panels, 2):
+        if one.composition and other.composition:
+            first, second = one.composition, other.composition
+            if sum(abs(first[fibre] - second[fibre]) for fibre in first) / 2 > MIXED_POINTS:
+                return f"one region is {describe(first)}, another {describe(second)}"
+        for name, label in one.labels.items():
+            rival = other.labels.get(name, label)
+            if label != rival and is_clean(label) == is_clean(rival):
+                return f"one region is {label}, another {rival}"
+    return None
+
+
+def _labels(regions: Sequence[Region], model: Model) -> tuple[dict[str, str], float | None]:
+    """Each classifier's class for the piece, and the share of the piece that is stained."""
+    labels, stained = {}, None
+    for name, classes in model.classifiers.items():
+        areas: dict[str, float] = {}
+        for region in regions:
+            if label := region.labels.get(name):
+                areas[label] = areas.get(label, 0.0) + region.share
+        if not areas or sum(areas.values()) < (1 - MAX_UNKNOWN) * sum(region.share for region in regions):
+            continue
+        if any(map(is_clean, classes)):
+            stains = {label: area for label, area in areas.items() if not is_clean(label)}
+            stained = max(stained or 0.0, min(round(sum(stains.values()), 3), 1.0))
+            areas = stains or areas
+        labels[name] = max(areas, key=areas.__getitem__)
+    return labels, stained
+
+
+def describe(composition: dict[str, float]) -> str:
+    """As on a garment's label: '64% cotton, 36% polyester'."""
+    by_share = sorted(composition.items(), key=lambda part: -part[1])
+    return ", ".join(f"{percent:.0f}% {fibre}" for fibre, percent in by_share if percent > 0.5)
