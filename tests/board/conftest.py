@@ -1,0 +1,190 @@
+"""Real parts for the station's tests: Mosquitto, a subscriber, a cable to cut, and `weftline run` itself."""
+
+import getpass
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+
+import pytest
+from weftline.reporting.broker import Broker
+
+PATIENCE_S = 90
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def _until(condition, what="the condition"):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture(scope="session")
+def until():
+    """Wait for a condition, however slow the machine, and return its value."""
+    return _until
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    return _free_port
+
+
+class Subscriber:
+    """Keeps every message under `weftline/`."""
+
+    def __init__(self, broker):
+        self.messages = []
+        subscribed = threading.Event()
+        self.client = broker.client()
+        self.client.on_connect = lambda client, *_: client.subscribe("weftline/#", qos=1)
+        self.client.on_subscribe = lambda *_: subscribed.set()
+        self.client.on_message = lambda _, __, message: self.messages.append(message)
+        self.client.connect(*broker.address)
+        self.client.loop_start()
+        assert subscribed.wait(PATIENCE_S)
+
+    def on(self, leaf):
+        """The JSON that has arrived on a station's topic, such as `piece`."""
+        return [json.loads(m.payload) for m in list(self.messages) if m.topic.split("/", 2)[2] == leaf]
+
+    def wait(self, leaf, count=1, **fields):
+        """The messages on a topic that have these fields, once there are enough of them."""
+
+        def enough():
+            found = [message for message in self.on(leaf) if fields.items() <= message.items()]
+            return found if len(found) >= count else None
+
+        return _until(enough, f"{count} on {leaf} with {fields}")
+
+    def ask(self, station, verb, *args):
+        id = os.urandom(4).hex()
+        self.client.publish(f"weftline/{station}/request/{verb}", json.dumps({"id": id, "args": args}), qos=1)
+        return self.wait(f"response/{verb}", id=id)[0]
+
+    def close(self):
+        self.client.disconnect()
+        self.client.loop_stop()
+
+
+class Mosquitto:
+    def __init__(self, program, folder, settings):
+        self.port = _free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        config = folder / f"mosquitto-{self.port}.conf"
+        # As root, Mosquitto would otherwise become a user who cannot read the folder.
+        config.write_text(
+            f"user {getpass.getuser()}\nmax_queued_messages 0\nlistener {self.port} 127.0.0.1\n{settings}"
+        )
+        self._command = [program, "-c", config]
+        self._subscribers = []
+        self.start()
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        _until(lambda: _listens(self.port), "Mosquitto")
+
+    def stop(self):
+        while self._subscribers:
+            self._subscribers.pop().close()
+        self._process.terminate()
+        self._process.wait()
+
+    def subscriber(self, broker=None):
+        self._subscribers.append(Subscriber(broker or Broker(url=self.url)))
+        return self._subscribers[-1]
+
+
+@pytest.fixture
+def start_mosquitto(absent, tmp_path):
+    """Start a Mosquitto on loopback with these lines in its config."""
+    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin") or absent("Mosquitto is not installed")
+    with ExitStack() as started:
+
+        def start(settings):
+            broker = Mosquitto(program, tmp_path, settings)
+            started.callback(broker.stop)
+            return broker
+
+        yield start
+
+
+@pytest.fixture
+def mosquitto(start_mosquitto):
+    return start_mosquitto("allow_anonymous true\n")
+
+
+class Cable:
+    """A relay in front of a port, which breaks each connection after `cut_after` bytes towards it."""
+
+    def __init__(self, port):
+        self.cut_after, self.cuts = float("inf"), 0
+        self._server = socket.create_server(("127.0.0.1", 0))
+        self.url = f"mqtt://127.0.0.1:{self._server.getsockname()[1]}"
+        threading.Thread(target=self._accept, args=(port,), daemon=True).start()
+
+    def _accept(self, port):
+        with suppress(OSError):
+            while True:
+                near, far = self._server.accept()[0], socket.create_connection(("127.0.0.1", port))
+                for ends in ((near, far, True), (far, near, False)):
+                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
+
+    def _carry(self, source, sink, counted):
+        carried = 0
+        with suppress(OSError), source:
+            while data := source.recv(4096):
+                carried += len(data)
+                if counted and carried > self.cut_after:
+                    self.cuts += 1
+                    break
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self._server.shutdown(socket.SHUT_RDWR)
+        self._server.close()
+
+
+@pytest.fixture
+def cable(mosquitto):
+    relay = Cable(mosquitto.port)
+    yield relay
+    relay.close()
+
+
+@pytest.fixture
+def start_station(tmp_path):
+    """Start `weftline run CONFIG ...`. Its log is the process's `log()`."""
+    with ExitStack() as started:
+
+        def start(*arguments, **options):
+            log = tmp_path / f"station-{os.urandom(3).hex()}.log"
+            with log.open("w") as stderr:
+                command = [sys.executable, "-m", "weftline", "run", *map(str, arguments)]
+                process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=stderr, **options)
+            process.log = log.read_text
+            started.callback(lambda: print(process.log()))  # shown if the test fails
+            started.callback(process.wait)
+            started.callback(process.kill)
+            return process
+
+        yield start
