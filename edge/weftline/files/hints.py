@@ -1,0 +1,23 @@
+"""What a user can say about a file that does not say it itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from weftline.spectra import Quantity, Unit
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Each field is the command-line option of the same name; see docs/data-formats.md."""
+
+    axis: Unit | None = None
+    quantity: Quantity | None = None
+    sensor: str | None = None
+    labels: Path | None = None
+    scale: Literal["fraction", "percent"] | None = None
+    layout: Literal["rows", "columns"] | None = None
+    sheet: str | None = None

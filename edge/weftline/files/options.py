@@ -1,0 +1,39 @@
+"""The command-line options of every command that reads spectra."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from typing import Any
+
+import click
+
+from weftline.files.hints import Hints
+from weftline.options import PATH
+
+
+def _choice(name: str, choices: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(name, type=click.Choice(choices.split(), case_sensitive=False), help=help)
+
+
+_OPTIONS = (
+    _choice("--axis", "nm um cm-1 raman-cm-1", "The unit of the axis, for files that do not say."),
+    _choice("--quantity", "reflectance absorbance transmittance intensity", "What the values are, likewise."),
+    _choice("--scale", "fraction percent", "Whether full reflectance or transmittance is 1 or 100, likewise."),
+    click.option("--sensor", metavar="NAME", help="The instrument, likewise."),
+    _choice("--layout", "rows columns", "Whether a table has a spectrum in each row or in each column."),
+    click.option("--sheet", metavar="NAME", help="The sheet to read, in a workbook with several."),
+    click.option("--labels", type=PATH, metavar="SHEET", help="A table of labels or compositions, by specimen."),
+)
+
+
+def with_hints(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options to a command's function, which gets them as one argument, `hints`."""
+
+    @wraps(command)
+    def gathered(*arguments: Any, **options: Any) -> None:
+        hints = Hints(**{field.name: options.pop(field.name) for field in fields(Hints)})
+        command(*arguments, hints=hints, **options)
+
+    for option in reversed(_OPTIONS):
+        option(gathered)
+    return gathered
