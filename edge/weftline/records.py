@@ -13,6 +13,11 @@ Composition = dict[str, Annotated[float, Meta(ge=0, le=100)]]
 REVIEW = "review"
 
 
+def now() -> str:
+    """The present time as records, alarms and health reports write it."""
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 class Region(msgspec.Struct, frozen=True, kw_only=True):
     """A part of a piece with one spectrum. `share` is of the piece's area."""
 
@@ -49,8 +54,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
     def stamped(self, id: str, station: str | None = None) -> "Record":
         """This record with its id and the present time. The stages read no clock, so their callers do this."""
-        now = datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        return msgspec.structs.replace(self, id=id, station=station, time=now)
+        return msgspec.structs.replace(self, id=id, station=station, time=now())
 
     def for_review(self, reason: str) -> "Record":
         """This record as `incomplete`: whatever the spectra say, they cannot be relied on."""

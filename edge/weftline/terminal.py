@@ -3,13 +3,14 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from weftline.belt.lines import Lines
 from weftline.decide import describe
 from weftline.records import Record
 
@@ -53,6 +54,18 @@ def record_table(records: list[Record]) -> Table:
             plain(record.bin, "bold"),
         )
     return table
+
+
+def with_progress(source: Iterable[Lines], total: int) -> Iterator[Lines]:
+    """The same lines, with a progress bar while they last if stderr is a terminal."""
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as progress:
+        task = progress.add_task("Scanning", total=total)
+        for lines in source:
+            yield lines
+            progress.update(task, completed=lines.first)
 
 
 def show_records(records: Iterable[Record], as_json: bool) -> None:

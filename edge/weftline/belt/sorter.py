@@ -1,0 +1,76 @@
+"""The whole belt path: lines in, records out. Live, replayed and simulated lines all come through here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import cv2
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from weftline.belt.lines import Lines, References
+from weftline.belt.pieces import BeltHealth, BeltSettings, Piece, PieceFinder
+from weftline.belt.regions import Regions, find_regions
+from weftline.bins import Bins
+from weftline.decide import decide
+from weftline.records import Record
+
+if TYPE_CHECKING:
+    from weftline.model import Model
+
+__all__ = ["BeltHealth", "BeltSettings", "Sorted", "Sorter"]
+
+
+@dataclass(frozen=True)
+class Sorted:
+    record: Record  # without id and time
+    piece: Piece
+    regions: Regions  # in the order of `record.regions`
+    wavelengths_nm: NDArray[np.float64]  # of `regions.spectra`
+
+
+class Sorter:
+    def __init__(
+        self,
+        wavelengths_nm: NDArray[np.float64],
+        references: References,
+        model: Model,
+        bins: Bins,
+        settings: BeltSettings | None = None,
+        watch: Callable[[int, NDArray[np.float32]], None] | None = None,
+    ) -> None:
+        cv2.setNumThreads(1)  # the arrays are small: waking threads costs more than it saves
+        self._finder = PieceFinder(wavelengths_nm, references, settings, watch)
+        self.wavelengths_nm = self._finder.wavelengths_nm  # after pooling
+        self.columns = self._finder.calibration.grid.columns
+        self.use(model, bins)
+
+    def use(self, model: Model, bins: Bins) -> None:
+        """Decide every later piece with these. A model that does not fit the camera is refused, and nothing changes."""
+        self._judge = (model.fit_to(self.wavelengths_nm), model, bins)
+
+    @property
+    def health(self) -> BeltHealth:
+        return self._finder.health
+
+    def feed(self, lines: Lines) -> list[Sorted]:
+        return [self._sort(piece) for piece in self._finder.feed(lines)]
+
+    def finish(self) -> list[Sorted]:
+        return [self._sort(piece) for piece in self._finder.finish()]
+
+    def run(self, source: Iterable[Lines]) -> Iterator[Sorted]:
+        """Every piece of a source that ends, in the order in which they leave the camera."""
+        for lines in source:
+            yield from self.feed(lines)
+        yield from self.finish()
+
+    def _sort(self, piece: Piece) -> Sorted:
+        regions = find_regions(piece)
+        reader, model, bins = self._judge
+        record = decide(regions.shares.tolist(), reader.read(regions.spectra), model, bins)
+        record = msgspec.structs.replace(record, lines=regions.lines, columns=regions.columns, area_px=regions.area_px)
+        return Sorted(record.for_review(regions.flaw) if regions.flaw else record, piece, regions, self.wavelengths_nm)
