@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PURE_PERCENT = 95.0
 
 
-class Rule(settings.Section):
+class Rule(settings.Section, frozen=True, kw_only=True):
     name: Annotated[str, Meta(min_length=1, max_length=64)]
     min: Composition = msgspec.field(default_factory=dict)
     max: Composition = msgspec.field(default_factory=dict)
@@ -35,7 +35,7 @@ class Rule(settings.Section):
         return [wanted] if isinstance(wanted, str) else wanted
 
 
-class BinsFile(settings.Section):
+class BinsFile(settings.Section, frozen=True, kw_only=True):
     version: Literal[1] = 1
     bin: Annotated[list[Rule], Meta(min_length=1)]
 

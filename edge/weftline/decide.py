@@ -42,7 +42,8 @@ def decide(shares: Iterable[float], readings: Readings, model: Model, bins: Bins
     elif reason := _difference(panels):
         status = "mixed"
 
-    composition, plus_minus, labels, stained, bin = None, None, {}, None, REVIEW
+    composition, plus_minus, stained, bin = None, None, None, REVIEW
+    labels: dict[str, str] = {}
     if status == "ok":
         if readings.composition is not None and readings.plus_minus is not None:
             rows, weights = list(known), [area / known_area for area in known.values()]

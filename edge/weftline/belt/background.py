@@ -28,7 +28,7 @@ class Background:
     def __init__(self, coarse: NDArray[np.float32]) -> None:
         """Take for belt what surrounds everything else in `coarse`, (blocks, cells, COARSE_BANDS)."""
         matches, plain = _likeliest_belt(coarse)
-        seen = matches.any(axis=0)
+        seen = np.count_nonzero(matches, axis=0) > 0
         common = np.median(coarse[matches], axis=0)
         # Sure: no cloth is featureless, and no all-black piece is expected to fill the view.
         self.sure = bool(plain and seen.mean() >= 0.98)

@@ -78,7 +78,7 @@ class Calibration:
         kept = kept[np.argsort(centres)]
         self.wavelengths_nm: NDArray[np.float64] = np.sort(centres)
         self.sensitivity: NDArray[np.float64] = pooled_span[kept].mean(axis=1)  # (bands,)
-        self.shape = (len(kept), alive.shape[1])
+        self.shape: tuple[int, int] = (len(kept), alive.shape[1])
 
         # Dead bands are dropped, and a cell with no good sensor cell borrows from the nearest one in its band.
         source = np.array([band * alive.shape[1] + _nearest_true(alive[band]) for band in kept])
@@ -140,8 +140,7 @@ class Calibration:
             if peak not in self._full_scales[:1]:
                 return None
             cells = counts == peak
-        spoiled: NDArray[np.bool_] = cells.any(axis=0).reshape(-1, self.grid.columns_per_cell).any(axis=1)
-        return spoiled
+        return np.asarray(cells.any(axis=0).reshape(-1, self.grid.columns_per_cell).any(axis=1))
 
     def _pool(self, counts: NDArray[Any]) -> NDArray[Any]:
         """Sum into cells by halving, which is several times quicker than a reduction over a short axis."""

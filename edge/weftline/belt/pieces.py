@@ -25,7 +25,7 @@ _DARKEST = 0.005  # added to reflectance, so that noise near zero does not swamp
 _LOST = "lines were lost"
 
 
-class BeltSettings(Section):
+class BeltSettings(Section, frozen=True):
     columns: tuple[int, int] | None = None  # the first and last that see the belt
     min_piece_px: Annotated[int, Meta(ge=1)] = 150  # anything smaller is lint
     max_piece_lines: Annotated[int, Meta(ge=64, le=32768)] = 4096
@@ -63,7 +63,7 @@ class PieceFinder:
         settings: BeltSettings | None = None,
         watch: Callable[[int, NDArray[np.float32]], None] | None = None,
     ) -> None:
-        """`watch` sees each block's first line and coarse spectra, (cells, COARSE_BANDS), and must copy what it keeps."""
+        """`watch` sees each block's first line and coarse spectra, (cells, COARSE_BANDS), until they are reused."""
         self._settings = settings = settings or BeltSettings()
         self._white, self._watch = references.white, watch
         self.calibration = Calibration(wavelengths_nm, references, settings.columns)
@@ -196,7 +196,7 @@ class PieceFinder:
 
     def _spans_belt(self) -> bool:
         """Whether a piece was already nearly as wide as the view, so that its filling it is no seam."""
-        return self._tracker.widest >= 0.9 * self._spoiled.shape[1]
+        return self._tracker.widest >= 0.9 * self.calibration.shape[1]
 
     def _release(self) -> list[Track]:
         """Track the blocks that were held back as a possible seam."""
@@ -232,7 +232,7 @@ class PieceFinder:
             covered = np.zeros((len(slots), right - left), np.uint8)
             for block, start, stop in track.runs:
                 covered[block - track.top, start - left : stop - left] = 1
-            at_side = max(starts.count(0), stops.count(self._spoiled.shape[1]))
+            at_side = max(starts.count(0), stops.count(self.calibration.shape[1]))
             piece = Piece(
                 first_line=track.top * BLOCK_LINES,
                 first_column=grid.columns[left * grid.columns_per_cell],

@@ -104,15 +104,15 @@ def _cluster(coarse: NDArray[np.float32], core: NDArray[np.bool_], count: int | 
     features = shapes / (np.sqrt(shapes**2 @ LEVEL) + _SHALLOW)[:, None]
     sample = slice(None) if len(shapes) <= _SAMPLE else (_GOLDEN * len(shapes)).astype(np.intp)
     cv2.setRNGSeed(0)
-    _, members, centres = cv2.kmeans(features[sample], clusters, None, _STOP, 1, cv2.KMEANS_PP_CENTERS)  # type: ignore[call-overload]
-    belongs = members.T == np.arange(clusters)[:, None]
+    _, members, centres = cv2.kmeans(features[sample], clusters, None, _STOP, 1, cv2.KMEANS_PP_CENTERS)
+    belongs = np.arange(clusters)[:, None] == members.T
     sizes = belongs.sum(axis=1)
     groups = list(range(clusters)) if count else _join(belongs @ shapes[sample] / sizes[:, None], sizes.tolist())
     if len(set(groups)) == 1:
         return labels, 1
 
     # A region is a patch of the piece. A scatter of cells, or the line between two panels, is not.
-    closeness = _closeness(features, centres)
+    closeness = _closeness(features, np.asarray(centres, np.float32))
     group_of = np.array(groups, np.int8)
     labels[core] = group_of[closeness.argmax(axis=1)]
     least = 1 if count else max(_LEAST_SHARE * len(shapes) / 2, 2)

@@ -34,7 +34,7 @@ class Tracker:
         return max((stop - start for start, stop, _ in self._front), default=0)
 
     def advance(self, block: int, covered: NDArray[np.bool_], flaw: str | None = None) -> list[Track]:
-        """Link a block's covered cells, and return the tracks that ended before it. `flaw` marks all that it touches."""
+        """Link a block's covered cells, and return the tracks that ended before it. `flaw` marks all it touches."""
         return self._link(block, [run.span() for run in _RUN.finditer(covered.tobytes())], flaw)
 
     def coast(self, block: int, flaw: str | None = None) -> list[Track]:
@@ -49,8 +49,8 @@ class Tracker:
         return ended
 
     def _link(self, block: int, runs: list[tuple[int, int]], flaw: str | None) -> list[Track]:
-        behind = self._front
-        self._front = front = []
+        behind, self._front = self._front, []
+        front = self._front
         first = 0
         for start, stop in runs:
             while first < len(behind) and behind[first][1] < start:

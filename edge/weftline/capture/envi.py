@@ -193,7 +193,7 @@ def _read_header(path: Path) -> dict[str, str | list[str]]:
 
 
 def write_header(
-    path: Path, shape: tuple[int, int, int], dtype: np.dtype[Any], wavelengths_nm: NDArray[np.float64], **fields: object
+    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], wavelengths_nm: NDArray[np.float64], **fields: object
 ) -> None:
     """Describe little-endian BIL data of (lines, bands, columns)."""
     header = {

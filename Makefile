@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+TEST_PACKAGES := mosquitto openssl iproute2 libaravis-0.8-0 mmdebstrap qemu-user-static arch-test systemd
+
+.PHONY: demo test lint benchmarks lock packages
+demo: .venv/demo.installed
+	$(BIN)/weftline demo
+
+test: .venv/dev.installed packages
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/dev.installed
+	$(BIN)/python benchmarks/belt.py
+	$(BIN)/python benchmarks/memory.py
+
+# Debian keeps the venv module's pip in a package of its own.
+.venv/tools.ready: requirements/tools.lock
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(call apt_install,python3-venv)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --require-hashes -r $<
+	touch $@
+
+.PRECIOUS: .venv/%.installed
+.venv/%.installed: requirements/%.lock pyproject.toml .venv/tools.ready
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --require-hashes -r $<
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
+	touch $@
+
+apt_install = { $(SUDO) apt-get update -qq && \
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(1); }
+
+# Ubuntu's Chromium is a snap, so there the browser tests use one that is already installed, or skip.
+packages:
+	@wanted="$(TEST_PACKAGES)"; grep -q '^ID=ubuntu' /etc/os-release || wanted="$$wanted chromium"; \
+	missing=$$(for name in $$wanted; do \
+		dpkg-query -W -f '$${Status}' $$name 2>/dev/null | grep -q 'ok installed' || echo $$name; done); \
+	[ -z "$$missing" ] || $(call apt_install,$$missing)
+
+compile = $(BIN)/uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header --no-annotate
+lock:
+	$(compile) requirements/tools.in -o requirements/tools.lock
+	$(compile) pyproject.toml --all-extras -o requirements/dev.lock
+	$(compile) pyproject.toml -c requirements/dev.lock --extra demo -o requirements/demo.lock
+	$(compile) pyproject.toml -c requirements/dev.lock --extra plc --extra gpio -o requirements/board.lock
+
+-include board/image.mk
