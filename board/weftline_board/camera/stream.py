@@ -1,0 +1,158 @@
+"""One acquisition: frames that Aravis writes into a ring of buffers, numbered as lines of the belt."""
+
+import ctypes
+import threading
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from weftline.belt.lines import Lines
+from weftline_board.camera.aravis import aravis
+from weftline_board.camera.device import Device
+from weftline_board.camera.formats import PixelFormat
+from weftline_board.camera.link import SOCKET_BUFFER_BYTES, packets_per_frame
+
+SUCCESS = 0
+IMAGE = 1
+FIXED_SOCKET_BUFFER = 0
+LAST_SHORT_ID = 0xFFFF
+MOST_LINES = 8  # in one batch; Aravis cannot fill the buffers that the caller holds
+
+
+@dataclass
+class Counters:
+    """Totals since the start. The three kinds of frame are among the lost lines."""
+
+    lines: int = 0
+    lost_lines: int = 0
+    incomplete_frames: int = 0  # packets were missing: the link's fault
+    misshapen_frames: int = 0  # empty, or of another size or pixel format
+    overrun_frames: int = 0  # no buffer was free: the station was too slow
+    reopenings: int = 0
+
+
+def frames_between(previous: int, frame_id: int) -> int:
+    """How far a frame id has moved on. A 16-bit id wraps from 65535 to 1, though some cameras do use 0."""
+    if frame_id > previous:
+        return frame_id - previous
+    if previous > LAST_SHORT_ID:
+        return 2  # a 64-bit id started again, after a gap of unknown length
+    return frame_id - previous + LAST_SHORT_ID + (frame_id == 0)
+
+
+class Stream:
+    """`read` and `position` belong to one thread. Another may call `arrivals` and `close`."""
+
+    def __init__(
+        self, device: Device, pixel_format: PixelFormat, packet_bytes: int, buffers: int, first: int, counters: Counters
+    ) -> None:
+        self._arv = arv = aravis()
+        bands, columns = device.identity.bands, device.identity.columns
+        self._frame_bytes = pixel_format.frame_bytes(bands, columns)
+        self._expected = (columns, bands, pixel_format.code, self._frame_bytes)
+        self._packets = packets_per_frame(self._frame_bytes, packet_bytes)
+        self._packing = pixel_format.packing
+        self._counters = counters
+        self._overruns_before = counters.overrun_frames
+        ring = np.zeros((buffers, bands, self._frame_bytes // bands), np.uint8)
+        self._ring = ring.view(np.uint16) if pixel_format.wire_bits == 16 else ring
+        self._handle = arv.device_create_stream(device.handle, None, None)
+        arv.object_set(
+            ctypes.c_void_p(self._handle),
+            *(b"socket-buffer", FIXED_SOCKET_BUFFER, b"socket-buffer-size", SOCKET_BUFFER_BYTES, None),
+        )
+        self._slots = {arv.buffer_new(frame.nbytes, frame.ctypes.data): slot for slot, frame in enumerate(ring)}
+        self._lent = list(self._slots)  # out of Aravis's hands until the next read
+        self._give_back()
+        self._ahead: tuple[int, int] | None = None  # the buffer and line that did not follow on from the last batch
+        self._lock = threading.Lock()
+        self._size = ctypes.c_size_t()
+        self._frame_id: int | None = None
+        self._line = first - 1
+        self._unseen = first  # the belt position, less the frames that have reached Aravis
+        self.refused_since: float | None = None  # when the present run of unusable frames began
+
+    def read(self, timeout_s: float) -> Lines | None:
+        """The next lines that lie side by side in the ring, or None if no good frame comes in time."""
+        with self._lock:
+            if not self._handle:
+                return None
+            self._give_back()
+            start, self._ahead = self._ahead or self._next(timeout_s), None
+            if start is None:
+                return None
+            self._lent.append(start[0])
+            slot, first, count = self._slots[start[0]], start[1], 1
+            while count < MOST_LINES and (frame := self._next(0)):
+                if (self._slots[frame[0]], frame[1]) != (slot + count, first + count):
+                    self._ahead = frame
+                    break
+                self._lent.append(frame[0])
+                count += 1
+            self._counters.lines += count
+            return Lines(first, self._ring[slot : slot + count], self._packing)
+
+    def position(self) -> int:
+        """The line under the camera, counting the frames that wait unread and those that found no buffer."""
+        arrived = self.arrivals()
+        self._unseen = max(self._unseen, self._line + 1 - arrived)
+        return self._unseen + arrived
+
+    def arrivals(self) -> int:
+        """How many frames have reached Aravis, whole or not."""
+        completed, failed, unbuffered_packets = totals = ctypes.c_uint64(), ctypes.c_uint64(), ctypes.c_uint64()
+        references = [ctypes.byref(total) for total in totals]
+        if self._handle:  # the call keeps the GIL, so `close` cannot come between
+            self._arv.stream_get_statistics(self._handle, *references)
+            self._counters.overrun_frames = self._overruns_before + unbuffered_packets.value // self._packets
+        return completed.value + failed.value + unbuffered_packets.value // self._packets
+
+    def close(self) -> None:
+        with self._lock:
+            if self._ahead:
+                self._lent.append(self._ahead[0])
+            self._give_back()
+            handle, self._handle = self._handle, None
+        self._arv.unref(handle)
+
+    def _give_back(self) -> None:
+        for buffer in self._lent:
+            self._arv.stream_push_buffer(self._handle, buffer)
+        self._lent.clear()
+
+    def _next(self, timeout_s: float) -> tuple[int, int] | None:
+        """A good frame's buffer and line. Gives up after a bad frame, so that a flood of them holds nobody up."""
+        arv = self._arv
+        buffer = arv.stream_try_pop_buffer(self._handle)
+        if not buffer and timeout_s:
+            buffer = arv.stream_timeout_pop_buffer(self._handle, int(timeout_s * 1e6))
+        if not buffer:
+            return None
+        if not self._usable(buffer):
+            arv.stream_push_buffer(self._handle, buffer)
+            self.refused_since = self.refused_since or time.monotonic()
+            return None
+        # Only a good frame's id counts: a frame that lost its leader still carries the id of the buffer's last use.
+        frame_id = arv.buffer_get_frame_id(buffer)
+        step = 1 if self._frame_id is None else frames_between(self._frame_id, frame_id)
+        self._counters.lost_lines += step - 1
+        self._frame_id, self.refused_since = frame_id, None
+        self._line += step
+        return buffer, self._line
+
+    def _usable(self, buffer: int) -> bool:
+        arv = self._arv
+        if arv.buffer_get_status(buffer) != SUCCESS:
+            self._counters.incomplete_frames += 1
+            return False
+        arv.buffer_get_data(buffer, ctypes.byref(self._size))
+        if arv.buffer_get_payload_type(buffer) != IMAGE or self._expected != (
+            arv.buffer_get_image_width(buffer),
+            arv.buffer_get_image_height(buffer),
+            arv.buffer_get_image_pixel_format(buffer),
+            self._size.value,
+        ):
+            self._counters.misshapen_frames += 1
+            return False
+        return True
