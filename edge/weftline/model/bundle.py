@@ -1,0 +1,121 @@
+"""The bundle: one zip file with a manifest and the files that it lists. docs/bundle.md has the format."""
+
+import hashlib
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from weftline.errors import InputError
+from weftline.model.card import Card
+from weftline.model.classifier import ClassifierEntry
+from weftline.model.composition import CompositionEntry
+
+VERSION = 1
+MANIFEST = "manifest.json"
+MOST_BYTES, MOST_FILES = 64 << 20, 256  # unpacked: a bundle must fit a small board's memory
+
+
+class _Versioned(msgspec.Struct, frozen=True, kw_only=True):
+    version: int
+
+
+class Manifest(_Versioned, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str
+    composition: CompositionEntry | None
+    classifiers: tuple[ClassifierEntry, ...]
+    cards: tuple[Card, ...]
+    sha256: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bundle:
+    """A bundle in memory. `files` may hold anything that its entries refer to."""
+
+    name: str = "model"
+    composition: CompositionEntry | None = None
+    classifiers: tuple[ClassifierEntry, ...] = ()
+    cards: tuple[Card, ...] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        """The same bundle always gives the same bytes."""
+        manifest = Manifest(
+            version=VERSION,
+            name=self.name,
+            composition=self.composition,
+            classifiers=self.classifiers,
+            cards=self.cards,
+            sha256={name: hashlib.sha256(self.files[name]).hexdigest() for name in sorted(self.files)},
+        )
+        members = {MANIFEST: msgspec.json.format(msgspec.json.encode(manifest), indent=1), **self.files}
+        _check_size(sum(map(len, members.values())), len(members))
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            for name in sorted(members):
+                archive.writestr(zipfile.ZipInfo(name), members[name], zipfile.ZIP_DEFLATED)
+        return file.getvalue()
+
+    def save(self, path: Path) -> None:
+        """Write all of it or nothing."""
+        data, partial = self.to_bytes(), path.with_name(f".{path.name}.{os.getpid()}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def unpack(file: Path | io.BytesIO) -> tuple[Bundle, str]:
+    """A bundle whose checksums hold, and the SHA-256 of its manifest, which stands for all of it."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            _check_size(sum(member.file_size for member in archive.infolist()), len(archive.infolist()))
+            if MANIFEST not in archive.namelist():
+                raise InputError(f"It is no Weftline bundle: it has no {MANIFEST}.")
+            text = _member(archive, MANIFEST)
+            if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+                raise InputError(f"It has format version {version}, and this Weftline reads {VERSION}. Upgrade it.")
+            manifest = msgspec.json.decode(text, type=Manifest)
+            files = {name: _member(archive, name) for name in manifest.sha256}
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError, msgspec.DecodeError) as error:
+        raise damaged(error.args[0] if error.args else "it ends early") from error
+    for name, digest in manifest.sha256.items():
+        if hashlib.sha256(files[name]).hexdigest() != digest:
+            raise damaged(f"{name} fails its checksum")
+    bundle = Bundle(
+        name=manifest.name,
+        composition=manifest.composition,
+        classifiers=manifest.classifiers,
+        cards=manifest.cards,
+        files=files,
+    )
+    return bundle, hashlib.sha256(text).hexdigest()
+
+
+def damaged(why: object) -> InputError:
+    return InputError(f"The bundle is damaged ({' '.join(str(why).split())[:200]}). Copy or train it again.")
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    with archive.open(name) as member:
+        return member.read(archive.getinfo(name).file_size + 1)  # bounded, whatever the stream would inflate to
+
+
+def _check_size(size: int, files: int) -> None:
+    if size > MOST_BYTES or files > MOST_FILES:
+        raise InputError(
+            f"The bundle unpacks to {size >> 20} MB in {files} files; the limits are {MOST_BYTES >> 20} MB and "
+            f"{MOST_FILES} files."
+        )

@@ -1,0 +1,118 @@
+"""A classifier: its entry in the manifest, and from spectra of one or more sensors to a class or an abstention."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from weftline.errors import InputError
+from weftline.model.network import Network
+from weftline.model.novelty import Novelty
+from weftline.preprocess import LACKING, Block, Rows, Source
+
+Verdicts = tuple[list[str | None], list[str | None]]  # each row's class, and why it has none
+
+
+class Member(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One `.tflite` file. It takes the features of its blocks, joined."""
+
+    name: str
+    blocks: Annotated[tuple[int, ...], Meta(min_length=1)]
+
+
+class ClassifierEntry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The members whose sensors are present decide together."""
+
+    name: str
+    classes: Annotated[tuple[str, ...], Meta(min_length=2)]
+    blocks: tuple[Block, ...]
+    members: Annotated[tuple[Member, ...], Meta(min_length=1)]
+    thresholds: tuple[float, ...] = ()  # one a class, or none
+    min_confidence: float = 0.5  # the winner needs more than this
+
+
+def fuse(probabilities: Sequence[Rows]) -> Rows:
+    """The members' mean. Two that are sure of different classes leave no winner above one half."""
+    fused: Rows = probabilities[0] if len(probabilities) == 1 else np.mean(probabilities, axis=0)
+    return fused
+
+
+def winners(probabilities: Rows, thresholds: Sequence[float]) -> NDArray[np.intp]:
+    """The one class that passes its threshold; where none or several do, the most probable."""
+    best: NDArray[np.intp] = probabilities.argmax(axis=1)
+    if not thresholds:
+        return best
+    passed = probabilities >= thresholds
+    return np.where(passed.sum(axis=1) == 1, passed.argmax(axis=1), best)
+
+
+class Classifier:
+    def __init__(self, entry: ClassifierEntry, files: Mapping[str, bytes]) -> None:
+        self.entry = entry
+        self._members = [
+            (member.blocks, Network.load(member.name, files), Novelty.load(member.name, files))
+            for member in entry.members
+        ]
+        if any(network.outputs["probabilities"] != len(entry.classes) for _, network, _ in self._members):
+            raise ValueError(f"{entry.name} has another number of outputs than of classes")
+
+    def describe(self) -> dict[str, object]:
+        return {"classes": list(self.entry.classes), "inputs": [block.describe() for block in self.entry.blocks]}
+
+    def block_for(self, source: Source) -> int:
+        """Which of the classifier's sensors this is. Refuses one that is none of them."""
+        blocks = dict(enumerate(self.entry.blocks))
+        named = {number: block for number, block in blocks.items() if block.sensor and block.sensor == source.sensor}
+        fitting, refusals = [], []
+        for number, block in (named or blocks).items():
+            try:
+                msgspec.structs.replace(block, steps=()).fit_to(source)
+                fitting.append(number)
+            except InputError as refusal:
+                refusals.append(str(refusal))
+        if not fitting:
+            raise InputError(f"Classifier '{self.entry.name}': {' '.join(dict.fromkeys(refusals))}")
+        if len(fitting) > 1:
+            sensors = " or ".join(str(blocks[number].sensor) for number in fitting)
+            raise InputError(f"Classifier '{self.entry.name}': these spectra could be {sensors}. Give --sensor.")
+        return fitting[0]
+
+    def missing(self, present: Sequence[int]) -> str | None:
+        """Why the classifier cannot answer from these blocks, if it cannot."""
+        if any(set(blocks) <= set(present) for blocks, _, _ in self._members):
+            return None
+        absent = (block for number, block in enumerate(self.entry.blocks) if number not in present)
+        names = (block.sensor or f"{block.axis[0]:g}-{block.axis[-1]:g} {block.unit}" for block in absent)
+        return f"'{self.entry.name}' also needs a spectrum from {' and '.join(names)}"
+
+    def fit_to(self, sources: Sequence[Source], places: Mapping[int, int]) -> Callable[[Sequence[Rows]], Verdicts]:
+        """`places` says which of the sources feeds each block. The result takes one array a source, row for row."""
+        entry = self.entry
+        if why := self.missing(list(places)):
+            return lambda values: ([None] * len(values[0]), [why] * len(values[0]))
+        readers = {number: entry.blocks[number].fit_to(sources[place]) for number, place in places.items()}
+        members = [member for member in self._members if set(member[0]) <= set(places)]
+        foreign, unsure = f"it is unlike any class of '{entry.name}'", f"'{entry.name}' cannot tell its class"
+
+        def classify(values: Sequence[Rows]) -> Verdicts:
+            read = {number: reader(values[places[number]]) for number, reader in readers.items()}
+            probabilities, strange = [], []
+            for blocks, network, novelty in members:
+                features = read[blocks[0]][0] if len(blocks) == 1 else np.hstack([read[block][0] for block in blocks])
+                probabilities.append(network(features)["probabilities"])
+                strange.append(novelty(features).tolist())
+            fused = fuse(probabilities)
+            sure, best = fused.max(axis=1).tolist(), winners(fused, entry.thresholds).tolist()
+            reasons = [
+                foreign if not max(distances) <= 1 else None if confidence > entry.min_confidence else unsure
+                for confidence, *distances in zip(sure, *strange, strict=True)
+            ]
+            for _, lacking in read.values():
+                if lacking is not None:
+                    reasons = [LACKING if lacks else why for lacks, why in zip(lacking, reasons, strict=True)]
+            return [None if why else entry.classes[n] for why, n in zip(reasons, best, strict=True)], reasons
+
+        return classify

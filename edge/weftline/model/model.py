@@ -1,0 +1,152 @@
+"""A bundle, checked and ready to read spectra."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from weftline.bins import Bins
+from weftline.errors import InputError, suggest
+from weftline.model.bundle import VERSION, Bundle, damaged, unpack
+from weftline.model.classifier import Classifier
+from weftline.model.composition import Composition
+from weftline.model.reader import Reader
+from weftline.preprocess import Source
+from weftline.records import Record
+from weftline.specimens import judge_specimens
+from weftline.spectra import Quantity, Spectra, Unit
+
+STARTER = Path(__file__).with_name("starter.zip")
+COMPOSITION = ("", 0)  # among the inputs, which are otherwise a classifier's name and one of its blocks
+
+
+class Model:
+    """A composition model, classifiers, or both."""
+
+    def __init__(self, bundle: Bundle, digest: str) -> None:
+        entry = bundle.composition
+        if entry is None and not bundle.classifiers:
+            raise damaged("it holds no model")
+        self.bundle = bundle
+        self.id = f"{bundle.name}@{digest[:6]}"
+        self.fibres: tuple[str, ...] = entry.fibres if entry else ()
+        self.not_measured: tuple[str, ...] = entry.not_measured if entry else ()
+        self.classifiers: Mapping[str, tuple[str, ...]] = {one.name: one.classes for one in bundle.classifiers}
+        self.simulated = any(card.simulated for card in bundle.cards)
+        try:
+            self._composition = Composition(entry, bundle.files) if entry else None
+            self._classifiers = {one.name: Classifier(one, bundle.files) for one in bundle.classifiers}
+        except InputError:
+            raise
+        except KeyError as error:
+            raise damaged(f"it lacks {error}") from error
+        except (ValueError, RuntimeError) as error:
+            raise damaged(error) from error
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> Model:
+        """Open a bundle, or without a path the starter, and check its checksums and known answers."""
+        path = STARTER if path is None else Path(path)
+        try:
+            return cls(*unpack(path))
+        except OSError as error:
+            raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Model:
+        """A bundle in memory, exactly as it would load from its file."""
+        return cls(*unpack(io.BytesIO(bundle.to_bytes())))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "version": VERSION,
+            "simulated": self.simulated,
+            "fibres": list(self.fibres),
+            "not_measured": list(self.not_measured),
+            "composition": self._composition.describe() if self._composition else None,
+            "classifiers": {name: one.describe() for name, one in self._classifiers.items()},
+            "cards": msgspec.json.decode(msgspec.json.encode(self.bundle.cards)),
+        }
+
+    def fit_to(
+        self, axis: ArrayLike, unit: Unit = "nm", quantity: Quantity = "reflectance", sensor: str | None = None
+    ) -> Reader:
+        """A reader for one sensor. Refuses a sensor that cannot serve every model in the bundle."""
+        source = _source(axis, unit, quantity, sensor)
+        composition = self._composition.fit_to(source) if self._composition else None
+        classifiers = {}
+        for name, classifier in self._classifiers.items():
+            block = classifier.block_for(source)
+            if why := classifier.missing([block]):
+                raise InputError(f"The classifier {why}.")
+            classifiers[name] = classifier.fit_to([source], {block: 0})
+        return Reader([len(source.axis)], composition, classifiers)
+
+    def inputs_for(self, source: Source) -> frozenset[tuple[str, int]]:
+        """Which of the bundle's inputs a sensor can feed. Refuses one that feeds none."""
+        inputs, refusals = set(), []
+        for name, part in [("", self._composition), *self._classifiers.items()]:
+            try:
+                if isinstance(part, Classifier):
+                    inputs.add((name, part.block_for(source)))
+                elif part:
+                    part.fit_to(source)
+                    inputs.add(COMPOSITION)
+            except InputError as refusal:
+                refusals.append(refusal)
+        if not inputs:
+            raise refusals[0]
+        return frozenset(inputs)
+
+    def fit_to_sensors(self, sources: Sequence[Source]) -> Reader:
+        """A reader for several sensors, the composition model's first. A model that lacks its sensor abstains."""
+        inputs = [self.inputs_for(source) for source in sources]
+        classifiers = {}
+        for name, classifier in self._classifiers.items():
+            places = {block: place for place, fed in enumerate(inputs) for owner, block in fed if owner == name}
+            classifiers[name] = classifier.fit_to(sources, places)
+        bands = [len(source.axis) for source in sources]
+        if self._composition and COMPOSITION not in inputs[0]:
+            return Reader(bands, None, classifiers, "it has no spectrum that the composition model can read")
+        return Reader(bands, self._composition.fit_to(sources[0]) if self._composition else None, classifiers)
+
+    def identify(
+        self,
+        spectra: ArrayLike,
+        axis: ArrayLike,
+        unit: Unit = "nm",
+        quantity: Quantity = "reflectance",
+        sensor: str | None = None,
+        *,
+        specimens: Sequence[str] | None = None,
+        bins: Bins | str | Path | None = None,
+    ) -> list[Record]:
+        """One record for each row of (rows, bands), or for each name where `specimens` names the rows."""
+        source, values = _source(axis, unit, quantity, sensor), np.atleast_2d(np.asarray(spectra, np.float32))
+        names = np.arange(len(values)).astype(str) if specimens is None else np.array(specimens, str)
+        if values.shape[1:] != source.axis.shape or names.shape != values.shape[:1]:
+            raise InputError(
+                f"The spectra are {values.shape}, but there are {names.size} names and {source.axis.size} bands on "
+                "the axis. Give one spectrum a row."
+            )
+        table = Spectra(values, source.axis, unit, quantity, names, sensor)
+        return judge_specimens([table], self, bins if isinstance(bins, Bins) else Bins.load(bins, self))
+
+
+def _source(axis: ArrayLike, unit: Unit, quantity: Quantity, sensor: str | None) -> Source:
+    for word, choices in ((unit, get_args(Unit)), (quantity, get_args(Quantity))):
+        if word not in choices:
+            raise InputError(f"Unknown unit or quantity {word!r}. {suggest(word, choices)}")
+    bands = np.asarray(axis, np.float64)
+    if bands.ndim != 1 or len(bands) < 2 or not np.isfinite(bands).all():
+        raise InputError("The axis must be a list of two or more numbers, one for each band.")
+    return Source(bands, unit, quantity, sensor)

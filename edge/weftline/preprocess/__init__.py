@@ -1,0 +1,41 @@
+"""Preprocessing: one step a file, and the same code in training and on the station."""
+
+from weftline.preprocess.absorbance import Absorbance
+from weftline.preprocess.baseline import AsymmetricLeastSquares
+from weftline.preprocess.block import LACKING, Block, Features, Source
+from weftline.preprocess.centre import Centre
+from weftline.preprocess.crop import Crop
+from weftline.preprocess.detrend import Detrend
+from weftline.preprocess.difference import Difference
+from weftline.preprocess.minmax import GlobalMinMax, MinMax
+from weftline.preprocess.msc import Msc
+from weftline.preprocess.pipeline import AnyStep, Pipeline
+from weftline.preprocess.resample import Resample
+from weftline.preprocess.savgol import SavitzkyGolay
+from weftline.preprocess.segments import Segments
+from weftline.preprocess.snv import Snv
+from weftline.preprocess.step import Axis, Rows
+
+__all__ = [
+    "LACKING",
+    "Absorbance",
+    "AnyStep",
+    "AsymmetricLeastSquares",
+    "Axis",
+    "Block",
+    "Centre",
+    "Crop",
+    "Detrend",
+    "Difference",
+    "Features",
+    "GlobalMinMax",
+    "MinMax",
+    "Msc",
+    "Pipeline",
+    "Resample",
+    "Rows",
+    "SavitzkyGolay",
+    "Segments",
+    "Snv",
+    "Source",
+]

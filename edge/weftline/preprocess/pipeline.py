@@ -1,0 +1,84 @@
+"""Steps in a row, made ready for one axis."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import cast
+
+import numpy as np
+
+from weftline.preprocess.absorbance import Absorbance
+from weftline.preprocess.baseline import AsymmetricLeastSquares
+from weftline.preprocess.centre import Centre
+from weftline.preprocess.crop import Crop
+from weftline.preprocess.detrend import Detrend
+from weftline.preprocess.difference import Difference
+from weftline.preprocess.minmax import GlobalMinMax, MinMax
+from weftline.preprocess.msc import Msc
+from weftline.preprocess.resample import Resample
+from weftline.preprocess.savgol import SavitzkyGolay
+from weftline.preprocess.segments import Segments
+from weftline.preprocess.snv import Snv
+from weftline.preprocess.step import Axis, Rows, Stage
+
+AnyStep = (
+    Absorbance
+    | AsymmetricLeastSquares
+    | Centre
+    | Crop
+    | Detrend
+    | Difference
+    | GlobalMinMax
+    | MinMax
+    | Msc
+    | Resample
+    | SavitzkyGolay
+    | Segments
+    | Snv
+)
+
+MOST_FOLDED_BANDS = 800  # beyond this the matrix costs more than the steps that it replaces
+CHUNK_VALUES = 1 << 17  # many rows go through in parts that stay in the processor's cache
+
+
+class Pipeline:
+    """Call it with (rows, bands) to get (rows, features). `before` are stages that bring the rows to `axis`."""
+
+    def __init__(self, steps: Iterable[AnyStep], axis: Axis, before: Sequence[Stage] = (), bands: int = 0) -> None:
+        stages, width = list(before), bands or len(axis)
+        for step in steps:
+            stages += step.stages(axis)
+            axis = step.axis_after(axis)
+        self.axis = axis
+        self._chunk = max(CHUNK_VALUES // width, 1)
+        self._functions: list[Callable[[Rows], Rows]] = []
+        for linear, run in groupby(stages, lambda stage: stage.linear):
+            functions = [stage.apply for stage in run]
+            if linear and width <= MOST_FOLDED_BANDS:
+                functions = [_through(functions, np.eye(width, dtype=np.float32)).copy().__rmatmul__]
+            if linear:  # only these change the number of bands
+                width = _through(functions, np.zeros((1, width), np.float32)).shape[1]
+            self._functions += functions
+
+    def __call__(self, values: Rows) -> Rows:
+        if len(values) <= self._chunk:
+            return _through(self._functions, values)
+        features = np.empty((len(values), len(self.axis)), np.float32)
+        for start in range(0, len(values), self._chunk):
+            features[start : start + self._chunk] = _through(self._functions, values[start : start + self._chunk])
+        return features
+
+
+def learn(steps: Iterable[AnyStep], values: Rows, axis: Axis) -> tuple[tuple[AnyStep, ...], Rows]:
+    """The steps fitted to training spectra, and those spectra after them."""
+    learned = []
+    for step in steps:
+        learned.append(cast(AnyStep, step.learn(values, axis)))
+        pipeline = Pipeline(learned[-1:], axis)
+        values, axis = pipeline(values), pipeline.axis
+    return tuple(learned), values
+
+
+def _through(functions: Iterable[Callable[[Rows], Rows]], values: Rows) -> Rows:
+    for function in functions:
+        values = function(values)
+    return values

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Any
+
+import click
+from weftline import options
+from weftline.errors import needs_extra
+from weftline.files import Hints, read_spectra
+from weftline.files.options import with_hints
+
+from weftline_training.method_options import configured, with_method_options
+from weftline_training.methods import methods
+
+_EPILOG = "\b\nMethods:\n" + "\n".join(
+    f"  {name:11} {(method.__doc__ or '').splitlines()[0]}" for name, method in methods().items()
+)
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("paths", metavar="TABLE...", nargs=-1, required=True, type=options.PATH)
+@click.option("--method", type=click.Choice(list(methods()), case_sensitive=False), required=True, metavar="NAME")
+@click.option("--out", type=options.PATH, required=True, metavar="BUNDLE", help="The bundle to write.")
+@click.option("--split", metavar="HOW", help="What to hold out: random, every-third, kennard-stone or by:COLUMN.")
+@click.option("--credit", multiple=True, metavar="TEXT", help="A source of the data, for the model card.")
+@with_method_options
+@with_hints
+@options.as_json
+def command(
+    paths: tuple[Path, ...],
+    method: str,
+    out: Path,
+    split: str | None,
+    credit: tuple[str, ...],
+    hints: Hints,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Train a model on tables of spectra, and write it as a bundle."""
+    from weftline_training.summary import show_bundle
+    from weftline_training.training import train
+
+    recipe = configured(methods()[method], settings)
+    with needs_extra("train"):
+        model = train(read_spectra(paths, hints), recipe, out.stem, split, credit).model
+    model.bundle.save(out)
+    show_bundle(model, out, as_json)

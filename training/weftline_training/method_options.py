@@ -1,0 +1,53 @@
+"""The methods' fields as options of the command line."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import click
+from weftline.errors import InputError
+from weftline.options import PATH
+
+from weftline_training.method import Method
+from weftline_training.methods import methods
+
+
+def with_method_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add every method's options. Each is None unless given, because defaults differ between methods."""
+    uses: dict[str, list[tuple[str, Any, Any, str]]] = {}
+    for name, method in methods().items():
+        kinds = get_type_hints(method)
+        for one in fields(method):
+            if "help" in one.metadata:
+                uses.setdefault(one.name, []).append((name, kinds[one.name], one.default, one.metadata["help"]))
+    for key, users in reversed(uses.items()):
+        _, kind, _, help = users[0]
+        defaults: dict[Any, list[str]] = {}
+        for name, _, default, _ in users:
+            defaults.setdefault(default, []).append(name)
+        shown = "; ".join(
+            ("all" if len(names) == len(methods()) else ", ".join(names)) + ("" if value is None else f": {value}")
+            for value, names in defaults.items()
+        )
+        flag = key.replace("_", "-")
+        flags = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
+        click.option(flags, key, type=_click_type(kind), default=None, help=f"{help} [{shown}]")(command)
+    return command
+
+
+def configured(method: type[Method], options: Mapping[str, Any], strict: bool = True) -> Method:
+    """The method with the options that were given. Unless strict, those of other methods are passed over."""
+    own = {one.name for one in fields(method)}
+    given = {key: value for key, value in options.items() if value is not None}
+    if strict and (foreign := sorted(given.keys() - own)):
+        raise InputError(f"{method.name} has no option --{foreign[0].replace('_', '-')}. See: weftline train --help")
+    return method(**{key: value for key, value in given.items() if key in own})
+
+
+def _click_type(kind: Any) -> Any:
+    if get_origin(kind) is Literal:
+        return click.Choice(get_args(kind), case_sensitive=False)
+    if get_args(kind):
+        return _click_type(next(member for member in get_args(kind) if member is not type(None)))
+    return {Path: PATH, int: click.IntRange(min=0), float: click.FloatRange(min=0)}.get(kind, kind)
