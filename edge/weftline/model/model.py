@@ -39,6 +39,8 @@ class Model:
         self.not_measured: tuple[str, ...] = entry.not_measured if entry else ()
         self.classifiers: Mapping[str, tuple[str, ...]] = {one.name: one.classes for one in bundle.classifiers}
         self.simulated = any(card.simulated for card in bundle.cards)
+        blocks = {(one.name, block) for one in bundle.classifiers for block in range(len(one.blocks))}
+        self.inputs = frozenset(blocks | ({COMPOSITION} if entry else set()))  # see `inputs_for`
         try:
             self._composition = Composition(entry, bundle.files) if entry else None
             self._classifiers = {one.name: Classifier(one, bundle.files) for one in bundle.classifiers}

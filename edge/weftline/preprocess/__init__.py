@@ -7,6 +7,7 @@ from weftline.preprocess.centre import Centre
 from weftline.preprocess.crop import Crop
 from weftline.preprocess.detrend import Detrend
 from weftline.preprocess.difference import Difference
+from weftline.preprocess.fingerprint import Fingerprint
 from weftline.preprocess.minmax import GlobalMinMax, MinMax
 from weftline.preprocess.msc import Msc
 from weftline.preprocess.pipeline import AnyStep, Pipeline
@@ -28,6 +29,7 @@ __all__ = [
     "Detrend",
     "Difference",
     "Features",
+    "Fingerprint",
     "GlobalMinMax",
     "MinMax",
     "Msc",

@@ -48,6 +48,7 @@ class Block(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     unit: Unit = "nm"
     quantity: Quantity = "reflectance"
     sensor: str | None = None
+    optional: tuple[tuple[float, float], ...] = ()  # ranges that some training spectra lacked, and others may too
     steps: tuple[AnyStep, ...] = ()
 
     def fit_to(self, source: Source) -> "Features":
@@ -72,7 +73,11 @@ class Features:
     """A block fitted to a source."""
 
     def __init__(self, block: Block, source: Source) -> None:
-        self._grid = grid = np.array(block.axis)
+        grid = np.array(block.axis)
+        self._needed = np.ones(len(grid), bool)
+        for low, high in block.optional:
+            self._needed &= (grid < low) | (grid > high)
+        self._grid = grid
         axis = source.axis_in(block.unit)
         rising, order = np.unique(axis, return_index=True)
         if (holes := grid[uncovered(grid, rising)]).size:
@@ -97,7 +102,7 @@ class Features:
         values, lacking = values[:, self._used], None
         flat = values.ravel()
         if not np.vdot(flat, flat) < 1e30:  # one pass finds NaN and infinity too
-            values, lacking = bridge(values, self._axis, self._grid)
+            values, lacking = bridge(values, self._axis, self._grid, self._needed)
         return self._pipeline(values), lacking
 
 

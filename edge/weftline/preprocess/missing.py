@@ -23,8 +23,8 @@ def uncovered(grid: Axis, measured: Axis) -> NDArray[np.bool_]:
     return found
 
 
-def bridge(values: Rows, axis: Axis, grid: Axis) -> tuple[Rows, NDArray[np.bool_]]:
-    """The spectra with their gaps interpolated, and which of them lack too much of `grid`. Those become flat."""
+def bridge(values: Rows, axis: Axis, grid: Axis, needed: NDArray[np.bool_]) -> tuple[Rows, NDArray[np.bool_]]:
+    """The spectra with their gaps interpolated, and which lack a `needed` part of `grid`. Those become flat."""
     present = np.abs(values) < 1e15  # NaN and infinity are missing, and so is what would overflow when squared
     filled, lacking = np.where(present, values, np.float32(1)), np.zeros(len(values), bool)
     alike: dict[bytes, list[int]] = {}
@@ -32,7 +32,7 @@ def bridge(values: Rows, axis: Axis, grid: Axis) -> tuple[Rows, NDArray[np.bool_
         alike.setdefault(present[row].tobytes(), []).append(row)
     for rows in map(np.array, alike.values()):
         have, holes = np.flatnonzero(present[rows[0]]), np.flatnonzero(~present[rows[0]])
-        if uncovered(grid, axis[have]).any():
+        if len(have) < 2 or uncovered(grid, axis[have])[needed].any():
             filled[rows], lacking[rows] = 1, True
             continue
         position = np.interp(axis[holes], axis[have], np.arange(len(have)))

@@ -12,6 +12,7 @@ from weftline.preprocess.centre import Centre
 from weftline.preprocess.crop import Crop
 from weftline.preprocess.detrend import Detrend
 from weftline.preprocess.difference import Difference
+from weftline.preprocess.fingerprint import Fingerprint
 from weftline.preprocess.minmax import GlobalMinMax, MinMax
 from weftline.preprocess.msc import Msc
 from weftline.preprocess.resample import Resample
@@ -27,6 +28,7 @@ AnyStep = (
     | Crop
     | Detrend
     | Difference
+    | Fingerprint
     | GlobalMinMax
     | MinMax
     | Msc
