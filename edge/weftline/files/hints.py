@@ -21,3 +21,6 @@ class Hints:
     scale: Literal["fraction", "percent"] | None = None
     layout: Literal["rows", "columns"] | None = None
     sheet: str | None = None
+    specimen: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str = "utf-8-sig"

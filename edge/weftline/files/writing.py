@@ -7,44 +7,40 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from weftline.fibres import FIBRES
+from weftline.files.cells import as_text
 from weftline.spectra import Spectra
 
-# A spreadsheet runs a cell that starts so as a formula, and `#` would start a comment here.
-_NEEDS_QUOTE = re.compile(r"'*[=+\-@#\t\r]")
-_SEPARATORS = re.compile(r"[,;\s]")
-
-
-def as_text(cell: str) -> str:
-    """A cell that a spreadsheet will show and never run."""
-    return "'" + cell if _NEEDS_QUOTE.match(cell) else cell
-
-
-def from_text(cell: str) -> str:
-    """Undo `as_text`."""
-    return cell[1:] if cell.startswith("'") and _NEEDS_QUOTE.match(cell) else cell
+_SEPARATORS = re.compile(r'[,;"\s]+')
 
 
 def write_csv(path: Path, spectra: Spectra) -> None:
-    """Values keep six significant digits, far more than any detector has."""
-    texts = {"specimen": spectra.specimen, **spectra.columns}
-    columns = {as_text(name): [as_text(cell) for cell in cells.tolist()] for name, cells in texts.items()}
-    columns |= {name: _numbers(percent) for name, percent in spectra.fibres.items()}
+    """Values keep six significant digits, more than any detector has."""
+    texts = {**spectra.columns, "specimen": spectra.specimen}
+    order = ["specimen", *(name for name in texts if name != "specimen")]
+    columns = {as_text(name): [as_text(cell) for cell in texts[name].tolist()] for name in order}
+    # Shares that never pass 1 would be read back as fractions.
+    sign = "%" if np.nansum([np.zeros(len(spectra)), *spectra.fibres.values()], axis=0).max(initial=0) < 2 else ""
+    for name, percent in spectra.fibres.items():
+        columns[name if name in FIBRES else f"fibre: {name}"] = _numbers(percent, sign)
     if spectra.carbon_black is not None:
         columns["carbon_black"] = _numbers(spectra.carbon_black)
-    comments = {"axis": spectra.unit, "quantity": spectra.quantity, "sensor": spectra.sensor}
-    comments["simulated"] = "true" if spectra.simulated else None
-    if spectra.quantity in ("reflectance", "transmittance"):
-        comments["scale"] = "fraction"
+    comments = {
+        "axis": spectra.unit,
+        "quantity": spectra.quantity,
+        "scale": "fraction" if spectra.quantity in ("reflectance", "transmittance") else None,
+        "sensor": spectra.sensor,
+        "simulated": "true" if spectra.simulated else None,
+    }
     row_format = ",%.6g" * len(spectra.axis) + "\n"
+    joined = csv.writer(_Echo()).writerow
     unfinished = path.with_name(f".{path.name}.part")
     try:
         with unfinished.open("w", encoding="utf-8", newline="") as file:
-            for key, value in comments.items():
-                if value:
-                    file.write(f"# {key}: {_SEPARATORS.sub(' ', value)}\n")
-            file.write(_joined([*columns, *(f"{position:.10g}" for position in spectra.axis)]) + "\n")
+            file.writelines(f"# {name}: {_SEPARATORS.sub(' ', value)}\n" for name, value in comments.items() if value)
+            file.write(joined([*columns, *(f"{position:.10g}" for position in spectra.axis)]) + "\n")
             for cells, values in zip(zip(*columns.values(), strict=True), spectra.values, strict=True):
-                file.write(_joined(list(cells)) + (row_format % tuple(values.tolist())).replace("nan", ""))
+                file.write(joined(cells) + (row_format % tuple(values.tolist())).replace("nan", ""))
         unfinished.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
@@ -53,14 +49,11 @@ def write_csv(path: Path, spectra: Spectra) -> None:
 
 
 class _Echo:
+    """Makes a CSV writer return each row, without its line end."""
+
     def write(self, line: str) -> str:
-        return line
+        return line.removesuffix("\r\n")
 
 
-def _joined(cells: list[str]) -> str:
-    line: str = csv.writer(_Echo()).writerow(cells)
-    return line.removesuffix("\r\n")
-
-
-def _numbers(values: NDArray[np.float64]) -> list[str]:
-    return ["" if value != value else f"{value:.10g}" for value in values.tolist()]
+def _numbers(values: NDArray[np.float64], sign: str = "") -> list[str]:
+    return ["" if value != value else f"{value:.10g}{sign}" for value in values.tolist()]

@@ -1,0 +1,130 @@
+"""The numbers of a table, read fast and held lean."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from weftline.errors import InputError
+from weftline.files.cells import Mark, decimal_mark, is_number, number
+from weftline.files.declarations import declaration
+from weftline.files.hints import Hints
+from weftline.files.labels import is_summary
+from weftline.files.sheets import Row, Sheet
+
+_decode_numbers = msgspec.json.Decoder(list[float]).decode  # three times as fast as NumPy's text readers
+
+
+class Body:
+    """The body of a table, packed as float32 row by row."""
+
+    def __init__(
+        self, sheet: Sheet, columns: list[int], others: list[int], width: int, mark: Mark, exact_first: bool = False
+    ) -> None:
+        self._sheet, self._columns, self._others, self._width, self._mark = sheet, columns, others, width, mark
+        self._exact_first = exact_first
+        self._pack = struct.Struct(f"{len(columns)}f").pack
+        self._packed = bytearray()
+        self.lines: list[int] = []
+        self.texts: list[str] = []  # the other cells, row after row
+        self.firsts: list[float] = []  # the first column in float64
+        self.percent_signs = False
+
+    def values(self) -> NDArray[np.float32]:
+        return np.frombuffer(self._packed, np.float32).reshape(len(self.lines), len(self._columns))
+
+    def read(self, rows: Iterator[Row], header: list[str] | None) -> None:
+        heading = pick(header, self._others) if header else None
+        aside: tuple[int, str] | None = None  # a row without numbers: a footer, unless more numbers follow
+        shared: dict[str, str] = {}
+        for line, row in rows:
+            texts, numbers = self._at_once(row) or self._cell_by_cell(line, self._sheet.cells(row))
+            if numbers is None:
+                aside = aside or (None if texts[0].startswith("#") else (line, texts[0]))
+            elif header and texts == heading and (any(texts) or self._sheet.cells(row) == header):
+                if [cell.strip() for cell in self._sheet.cells(row)] != header:
+                    raise self._sheet.error(line, "a second header, with another axis. Save one file for each axis.")
+            elif aside:
+                raise self._sheet.error(aside[0], f"{aside[1][:60]!r} has no values. Fill the row or remove it.")
+            else:
+                self._packed += self._pack(*numbers)
+                self.lines.append(line)
+                self.texts += [shared.setdefault(text, text) for text in texts]
+                if self._exact_first:
+                    self.firsts.append(numbers[0])
+        while self._others and len(self.lines) > 1 and is_summary(self.texts[-len(self._others) :]):
+            del self.lines[-1], self.texts[-len(self._others) :], self._packed[-4 * len(self._columns) :]
+
+    def _at_once(self, row: str | list[str]) -> tuple[list[str], list[float]] | None:
+        """The usual row, whose bands are plain numbers side by side, in one call."""
+        first, separator = self._columns[0], self._sheet.separator
+        after = self._width - 1 - self._columns[-1]
+        if first + len(self._columns) + after != self._width:
+            return None
+        if isinstance(row, str):
+            *texts, run = row.split(separator, first)
+            run, *trailing = run.rsplit(separator, after)
+        else:
+            texts, trailing = row[:first], row[self._width - after :]
+            separator, run = "\t", "\t".join(row[first : self._width - after])
+        if len(texts) != first or len(trailing) != after:
+            return None
+        if separator != "," or self._mark == "comma":
+            if ("." if self._mark == "comma" else ",") in run:
+                return None
+            run = (run if separator == "," else run.replace(",", ".")).replace(separator, ",")
+        try:
+            numbers = _decode_numbers(f"[{run}]")
+        except (msgspec.MsgspecError, RecursionError):
+            return None
+        return ((texts + trailing)[: len(self._others)], numbers) if len(numbers) == len(self._columns) else None
+
+    def _cell_by_cell(self, line: int, cells: list[str]) -> tuple[list[str], list[float] | None]:
+        picked = pick(cells, self._columns)
+        if not any(is_number(cell.rstrip("% ")) for cell in picked):
+            self._check_aside(line, cells)
+            return [" ".join(cells).strip()], None
+        if len(cells) <= self._columns[-1] or any(cell.strip() for cell in cells[self._width :]):
+            raise self._sheet.error(
+                line,
+                f"{len(cells)} cells where the table has {self._width}. "
+                "Is the file cut short, or does a cell hold the separator without quotes around it?",
+            )
+        if any("%" in cell for cell in picked):
+            self.percent_signs = True
+            picked = [cell.rstrip("% ") for cell in picked]
+        return pick(cells, self._others), [number_at(self._sheet, line, cell, self._mark) for cell in picked]
+
+    def _check_aside(self, line: int, cells: list[str]) -> None:
+        """Joined files must agree on what they hold, and a specimen without values is no footer."""
+        earlier = (declaration(row) for at, row in self._sheet.head if self.lines and at < self.lines[0])
+        if said := declaration(cells):
+            if said not in earlier:
+                raise self._sheet.error(line, f"the {said[0]} changes here. Save one file for each.")
+        elif self._others and len(cells) >= self._width and sum(bool(cell.strip()) for cell in cells) > 1:
+            raise self._sheet.error(line, f"{cells[0].strip()[:60]!r} has no values. Fill the row or remove it.")
+
+
+def pick(cells: list[str], columns: Sequence[int]) -> list[str]:
+    return [cells[at] if at < len(cells) else "" for at in columns]
+
+
+def number_at(sheet: Sheet, line: int, cell: str, mark: Mark) -> float:
+    value = number(cell, mark)
+    if value is None:
+        spelling = f" with a decimal {mark}, like the others" if is_number(cell) else ""
+        raise sheet.error(line, f"{cell.strip()[:60]!r} is not a number{spelling}. Correct it, or leave it blank.")
+    return value
+
+
+def mark_of(sheet: Sheet, body: Iterable[str], hints: Hints, header: Iterable[str]) -> Mark:
+    cells = [cell.rstrip("% ") for cell in body]
+    mark = decimal_mark(cells) or hints.decimal or decimal_mark(header)
+    doubtful = None if mark else next((cell for cell in (*cells, *header) if "," in cell and is_number(cell)), None)
+    if doubtful:
+        raise InputError(
+            f"{sheet.name}: the comma in {doubtful} could mark decimals or thousands. Give --decimal comma or point."
+        )
+    return mark or "point"

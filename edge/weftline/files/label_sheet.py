@@ -1,0 +1,131 @@
+"""Labels kept in a file of their own."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weftline.errors import InputError
+from weftline.files.cells import key
+from weftline.files.hints import Hints
+from weftline.files.labels import TextColumns, is_label_heading, is_summary, specimen_rank, standard_heading
+from weftline.files.sheets import NoTable, Sheet, read_sheet
+from weftline.spectra import Spectra
+
+_FILE_HEADINGS = ("file", "filename", "file name", "path")
+
+
+def read_columns(path: Path, hints: Hints, is_key: Callable[[str], bool], needs: str) -> TextColumns:
+    """A sheet of text whose header has a column for which `is_key` holds. `needs` describes it for messages."""
+
+    def parse(sheet: Sheet) -> TextColumns:
+        def known(index: int) -> int:
+            cells = sheet.head[index][1]
+            usable = any(map(is_key, cells)) and sum(map(bool, cells)) > 1
+            return sum(is_key(cell) or is_label_heading(cell) for cell in cells) if usable else 0
+
+        index = max(range(min(30, len(sheet.head))), key=known)
+        if not known(index):
+            raise NoTable(f"{sheet.name} needs a header row with {needs}.")
+        header = sheet.head[index][1]
+        last = max(at for at, heading in enumerate(header) if heading)
+        rows: dict[int, list[str]] = {}
+        for line, row in sheet.rows_from(index + 1):
+            cells = sheet.cells(row)
+            if any(cell.strip() for cell in cells[last + 1 :]) and standard_heading(header[last]) == "composition":
+                # Typed by hand, without quotes around "65% polyester, 35% cotton".
+                cells = [*cells[:last], sheet.separator.join(filter(str.strip, cells[last:]))]
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise sheet.error(line, "more cells than headings. Put quotes around a cell that holds the separator.")
+            is_note = len(cells) == 1 and cells[0].lstrip().startswith(("#", "```"))
+            is_units = not rows and not any(
+                cell.strip() for cell, name in zip(cells, header, strict=False) if is_key(name)
+            )
+            if not (is_note or (is_units and all(key(cell).strip("()[]") in ("", "%", "-") for cell in cells))):
+                rows[line] = (cells + [""] * len(header))[: len(header)]
+        if rows and is_summary(rows[max(rows)]):
+            rows.popitem()
+        if not rows:
+            raise InputError(f"{sheet.name} has a header and no rows. Fill it in.")
+        return TextColumns.of(sheet.name, header, [cell for cells in rows.values() for cell in cells], list(rows))
+
+    return read_sheet(path, hints, parse)
+
+
+class LabelSheet:
+    """One row for each specimen, or for each file, with a `specimen` column that groups the files."""
+
+    def __init__(self, path: Path, hints: Hints) -> None:
+        def is_key(heading: str) -> bool:
+            return specimen_rank(heading) is not None or key(heading) in (*_FILE_HEADINGS, key(hints.specimen or "id"))
+
+        needs = "a 'specimen' or 'file' column, and beside it 'label', 'composition' or a column for each fibre"
+        texts = read_columns(path, replace(hints, sheet=None), is_key, needs)
+        self._name = texts.name
+        files = next((texts.cells.pop(name) for name in list(texts.cells) if key(name) in _FILE_HEADINGS), None)
+        heading = texts.specimen_heading(hints.specimen)
+        specimens = texts.take_specimen(heading) if heading else None
+        self._renames = specimens if files else None
+        entries = list(zip(*texts.cells.values(), strict=True)) or [()] * len(texts.places)
+        self._rows: dict[str, int] = {}
+        for row, name in enumerate(files or ([] if specimens is None else specimens.tolist())):
+            earlier = self._rows.setdefault(key(name), row)
+            if entries[earlier] != entries[row]:
+                raise texts.error(
+                    row, f"{name!r} is also on line {texts.places[earlier]}, with other labels. Keep one."
+                )
+        self._by_file = _without_folders_and_endings(self._rows)
+        self._by_specimen = {} if specimens is None else {key(name): row for row, name in enumerate(specimens.tolist())}
+        self._labels = texts.labels()
+
+    def apply(self, spectra: Spectra) -> Spectra:
+        """The sheet's labels take the place of the file's own wherever the sheet is not blank."""
+        names, inverse = np.unique(spectra.specimen, return_inverse=True)
+        rows = np.array([self._row(name, spectra.source) for name in names.tolist()])[inverse]
+        labels = self._labels
+        unknown = np.full(len(rows), np.nan)
+        given = {name: shares[rows] for name, shares in labels.fibres.items()}
+        has_composition = ~np.isnan([unknown, *given.values()]).all(axis=0)
+        fibres = {
+            name: np.where(has_composition, _share(given, name, unknown), _share(dict(spectra.fibres), name, unknown))
+            for name in {**spectra.fibres, **given}
+        }
+        columns = dict(spectra.columns)
+        if "composition" in columns:
+            columns["composition"] = np.where(has_composition, "", columns["composition"])
+        for name, cells in labels.columns.items():
+            columns[name] = np.where(cells[rows] == "", columns.get(name, ""), cells[rows])
+        flags = spectra.carbon_black
+        if labels.carbon_black is not None:
+            told = labels.carbon_black[rows]
+            flags = told if flags is None else np.where(np.isnan(told), flags, told)
+        specimen = spectra.specimen if self._renames is None else self._renames[rows]
+        return replace(spectra, specimen=specimen, fibres=fibres, carbon_black=flags, columns=columns)
+
+    def _row(self, specimen: str, source: str) -> int:
+        for rows in (self._rows, self._by_file, self._by_specimen):
+            if key(specimen) in rows:
+                return rows[key(specimen)]
+        if key(source) in self._rows:
+            return self._rows[key(source)]
+        raise InputError(
+            f"{self._name} has no row for {specimen!r}, of {source}.\n"
+            "Check its spelling, or add a row; the labels may be left blank."
+        )
+
+
+def _without_folders_and_endings(rows: dict[str, int]) -> dict[str, int]:
+    """The shorter names that files go by, where they point to one row alone."""
+    found: dict[str, set[int]] = {}
+    for name, row in rows.items():
+        path = PureWindowsPath(name)  # takes both kinds of slash
+        for short in (path.name, path.stem, f"{path.parent.name}/{path.stem}"):
+            found.setdefault(short, set()).add(row)
+    return {short: matches.pop() for short, matches in found.items() if len(matches) == 1}
+
+
+def _share(fibres: dict[str, NDArray[np.float64]], name: str, unknown: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A fibre without a column is absent wherever the others make up the whole."""
+    return fibres.get(name, np.where(np.nansum([unknown, *fibres.values()], axis=0) >= 99.5, 0.0, np.nan))

@@ -1,0 +1,124 @@
+"""Find the axis in a sheet: along a header row, or down a column."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from weftline.errors import InputError
+from weftline.files.cells import Mark, decimal_mark, is_number, number, plain
+from weftline.files.hints import Hints
+from weftline.files.labels import specimen_rank
+from weftline.files.sheets import NoTable, Sheet
+from weftline.files.wording import names_an_axis
+
+FEWEST_BANDS = 3
+
+# "1450", "1450 nm", "1450 (nm)", and the "X1450" or "nm_1450" of programs whose names cannot start with a digit.
+_BAND = re.compile(
+    r"(?:(?:x|r|a|w|wl|wn|wvl|nm|wavelength|wavenumber|reflectance|refl|absorbance|abs)[ _]?)?"
+    r"(-?\d(?:[\d.,' ]*\d)?(?:e[+-]?\d+)?)[ _]?[(\[]?(?:nm|[uμ]m|cm\^?-1|1/cm)?[)\]]?",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class InRows:
+    header: int  # index in the sheet's head
+    bands: dict[int, str]  # column: its position on the axis, as written
+    named: bool  # another of its cells heads the specimens
+
+
+@dataclass(frozen=True)
+class InColumns:
+    start: int  # index in the sheet's head of the first row of numbers
+    column: int  # of the axis
+
+
+def find_layout(sheet: Sheet, hints: Hints) -> InRows | InColumns:
+    rows = None if hints.layout == "columns" else _header_row(sheet)
+    columns = None if hints.layout == "rows" else _axis_column(sheet)
+    if rows and columns:
+        corner = sheet.head[rows.header][1][columns.column : columns.column + 1] or [""]
+        if rows.named and not _axis_heading_between(sheet, rows, columns):
+            return rows
+        if names_an_axis(corner[0]) or rows.header != columns.start - 1:
+            return columns
+        raise InputError(
+            f"{sheet.name}: both its first row and its first column could be the axis. "
+            "Give --layout rows if each row is a spectrum, or --layout columns."
+        )
+    if found := rows or columns:
+        return found
+    raise NoTable(
+        f"{sheet.name} holds no spectra that Weftline can find.\n"
+        "A table needs its wavelengths or wavenumbers as the header row or the first column; see docs/data-formats.md."
+    )
+
+
+def _axis_heading_between(sheet: Sheet, rows: InRows, columns: InColumns) -> bool:
+    return any(
+        names_an_axis(cells[columns.column])
+        for _, cells in sheet.head[rows.header : columns.start]
+        if len(cells) > columns.column
+    )
+
+
+def _header_row(sheet: Sheet) -> InRows | None:
+    """The first row that reads as an axis and is about as wide as the rows of numbers."""
+    width = sum(map(is_number, max((cells for _, cells in sheet.head), key=lambda cells: sum(map(bool, cells)))))
+    for index, (_, cells) in enumerate(sheet.head):
+        bands = {at: found[1] for at, cell in enumerate(cells) if (found := _BAND.fullmatch(plain(cell)))}
+        named = any(specimen_rank(cell) is not None for at, cell in enumerate(cells) if at not in bands)
+        if len(bands) < FEWEST_BANDS or (len(bands) < width / 2 and not named) or cells[0].endswith(":"):
+            continue
+        positions = _positions(list(bands.values()))
+        if _is_axis(positions) or (named and _is_axis(sorted(positions))):
+            return InRows(index, bands, named)
+        if not named and len(bands) >= width and index > 0 and min(bands) <= 1:
+            return None  # the numbers have begun
+    return None
+
+
+def _axis_column(sheet: Sheet) -> InColumns | None:
+    """The longest run of rows that start with a number, if those numbers, or the next after a count, are an axis."""
+    left = min(next(at for at, cell in enumerate(cells) if cell) for _, cells in sheet.head[-3:])
+
+    def numeric(index: int) -> bool:
+        cells = sheet.head[index][1]
+        return len(cells) > left + 1 and is_number(cells[left])
+
+    runs = [list(run) for found, run in groupby(range(len(sheet.head)), numeric) if found]
+    run = max(runs, key=len, default=[])
+    for column in (left, left + 1):
+        cells = [sheet.head[index][1][column] for index in run]
+        positions = _positions(cells) if all(map(is_number, cells)) else []
+        if _is_axis(positions):
+            return InColumns(run[0], column)
+        if not _is_count(positions):
+            break
+        above = sheet.head[run[0] - 1][1] if run[0] else []
+        if not any(map(names_an_axis, above[left + 1 : left + 2])):
+            break
+    return None
+
+
+def _positions(cells: list[str]) -> list[float]:
+    """Good enough to tell an axis by: the decimal mark is settled later."""
+    marks: list[Mark] = [mark] if (mark := decimal_mark(cells)) else ["point", "comma"]
+    readings = [[value for cell in cells if (value := number(cell, mark)) is not None] for mark in marks]
+    return next(filter(_is_axis, readings), readings[0])
+
+
+def _is_count(positions: Sequence[float]) -> bool:
+    return bool(positions) and positions[0] in (0, 1) and all(b - a == 1 for a, b in pairwise(positions))
+
+
+def _is_axis(positions: Sequence[float]) -> bool:
+    """Nearly all steps go one way, and no single one makes up the span."""
+    if len(positions) < FEWEST_BANDS or _is_count(positions):
+        return False
+    steps = [b - a for a, b in pairwise(positions)]
+    rising, falling = [step for step in steps if step > 0], [-step for step in steps if step < 0]
+    along = max(rising, falling, key=len)
+    return len(along) >= 0.8 * len(steps) and max(along) <= 0.9 * sum(along)
