@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-TEST_PACKAGES := mosquitto openssl iproute2 libaravis-0.8-0 mmdebstrap qemu-user-static arch-test systemd
+TEST_PACKAGES := mosquitto openssl iproute2 libaravis-0.8-0 mmdebstrap qemu-user-static debian-archive-keyring systemd
 
 .PHONY: demo test lint benchmarks lock packages
 demo: .venv/demo.installed
@@ -29,7 +29,7 @@ benchmarks: .venv/dev.installed
 
 .PRECIOUS: .venv/%.installed
 .venv/%.installed: requirements/%.lock pyproject.toml .venv/tools.ready
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --require-hashes -r $<
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r $<
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
 	touch $@
 

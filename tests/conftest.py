@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = [path.stem for path in sorted(Path(__file__).with_name("plugins").glob("*.py"))]
+
 ROOT = Path(__file__).resolve().parent.parent
 
 

@@ -10,7 +10,7 @@ from weftline.belt.summing import BLOCK_LINES
 
 REGION_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # safe for colour blindness
 
-# On an FX17, red, green and blue are near 1150, 1500 and 1680 nm: cotton comes out orange and polyester green.
+# On an FX17, red, green and blue are near 1150, 1500 and 1680 nm: cotton comes out pink and polyester yellow.
 _CHANNELS = np.zeros((COARSE_BANDS, 3), np.float32)
 _CHANNELS[3:6, 0], _CHANNELS[10:13, 1], _CHANNELS[14:, 2] = 1 / 3, 1 / 3, 1 / 2
 _SATURATION = 2.5

@@ -117,7 +117,11 @@ def _likeliest_belt(coarse: NDArray[np.float32]) -> tuple[NDArray[np.bool_], boo
     trend = np.vander(np.linspace(-1, 1, COARSE_BANDS), 3)
     bands = picks - picks @ (trend @ np.linalg.pinv(trend))
     plain = np.sqrt((bands**2).mean(axis=1)) < max(0.008, 1.5 * float(roughness))
-    columns = matches.any(axis=0).mean(axis=0)
-    score = columns * matches.any(axis=1).mean(axis=0) * np.where(plain, 1, np.where(columns > 0.98, 0.9, 0.1))
+    in_columns, in_blocks = matches.any(axis=0).mean(axis=0), matches.any(axis=1).mean(axis=0)
+    score = np.where(
+        (in_columns >= 0.98) & (in_blocks > 0.15),  # from side to side, and longer than a seam
+        1 + in_blocks + (plain & (picks @ LEVEL > _BLACK)),
+        in_columns * in_blocks * np.where(plain, 1, 0.1),
+    )
     best = int(np.argmax(score + 0.01 * matches.mean(axis=(0, 1))))
     return matches[..., best], bool(plain[best])

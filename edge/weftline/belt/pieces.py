@@ -34,6 +34,7 @@ class BeltSettings(Section, frozen=True):
 @dataclass(frozen=True)
 class BeltHealth:
     belt_level: float | None  # the belt's brightness over what it was at first; None until it is learned
+    belt_reflectance: float | None
     clipped_lines: int
     lost_lines: int
     endless_piece: bool
@@ -93,8 +94,10 @@ class PieceFinder:
 
     @property
     def health(self) -> BeltHealth:
+        level = self._background.level if self._background else None
         return BeltHealth(
-            belt_level=None if self._background is None else math.exp(self._background.level - self._first_level),
+            belt_level=None if level is None else math.exp(level - self._first_level),
+            belt_reflectance=None if level is None else math.exp(level),
             clipped_lines=self._clipped_lines,
             lost_lines=self._lost_lines,
             endless_piece=any(track.endless for track in self._tracker.open),
