@@ -25,6 +25,7 @@ class Body:
     ) -> None:
         self._sheet, self._columns, self._others, self._width, self._mark = sheet, columns, others, width, mark
         self._exact_first = exact_first
+        self._side_by_side = columns == list(range(columns[0], columns[-1] + 1))
         self._pack = struct.Struct(f"{len(columns)}f").pack
         self._packed = bytearray()
         self.lines: list[int] = []
@@ -61,7 +62,7 @@ class Body:
         """The usual row, whose bands are plain numbers side by side, in one call."""
         first, separator = self._columns[0], self._sheet.separator
         after = self._width - 1 - self._columns[-1]
-        if first + len(self._columns) + after != self._width:
+        if not self._side_by_side:
             return None
         if isinstance(row, str):
             *texts, run = row.split(separator, first)
@@ -86,7 +87,7 @@ class Body:
         if not any(is_number(cell.rstrip("% ")) for cell in picked):
             self._check_aside(line, cells)
             return [" ".join(cells).strip()], None
-        if len(cells) <= self._columns[-1] or any(cell.strip() for cell in cells[self._width :]):
+        if len(cells) <= max(self._columns) or any(cell.strip() for cell in cells[self._width :]):
             raise self._sheet.error(
                 line,
                 f"{len(cells)} cells where the table has {self._width}. "

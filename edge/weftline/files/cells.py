@@ -63,5 +63,5 @@ def as_text(cell: str) -> str:
 
 def from_text(cell: str) -> str:
     """A text cell as it is kept: trimmed, with accents composed and `as_text` undone."""
-    cell = unicodedata.normalize("NFC", cell.strip())
+    cell = unicodedata.normalize("NFC", cell.strip().rstrip("\0"))
     return cell[1:] if cell.startswith("'") and _ACTIVE.match(cell) else cell

@@ -81,26 +81,24 @@ def _header_row(sheet: Sheet) -> InRows | None:
 
 
 def _axis_column(sheet: Sheet) -> InColumns | None:
-    """The longest run of rows that start with a number, if those numbers, or the next after a count, are an axis."""
-    left = min(next(at for at, cell in enumerate(cells) if cell) for _, cells in sheet.head[-3:])
-
-    def numeric(index: int) -> bool:
-        cells = sheet.head[index][1]
-        return len(cells) > left + 1 and is_number(cells[left])
-
-    runs = [list(run) for found, run in groupby(range(len(sheet.head)), numeric) if found]
-    run = max(runs, key=len, default=[])
-    for column in (left, left + 1):
-        cells = [sheet.head[index][1][column] for index in run]
-        positions = _positions(cells) if all(map(is_number, cells)) else []
-        if _is_axis(positions):
+    """The first column if it reads as an axis, or else one that does and is headed as one."""
+    rows = [cells for _, cells in sheet.head]
+    left = min(next(at for at, cell in enumerate(cells) if cell) for cells in rows[-3:])
+    headed = (at for cells in rows[:60] if len(cells) < 300 for at, cell in enumerate(cells) if _heads_an_axis(cell))
+    for column in dict.fromkeys([*headed, left]):
+        numeric = [len(cells) > max(column, left + 1) and is_number(cells[column]) for cells in rows]
+        runs = [list(run) for found, run in groupby(range(len(rows)), numeric.__getitem__) if found]
+        run = max(runs, key=len, default=[])
+        is_headed = bool(run) and any(
+            names_an_axis("".join(cells[column : column + 1])) for cells in rows[: run[0]][-8:]
+        )
+        if (column == left or is_headed) and _is_axis(_positions([rows[index][column] for index in run])):
             return InColumns(run[0], column)
-        if not _is_count(positions):
-            break
-        above = sheet.head[run[0] - 1][1] if run[0] else []
-        if not any(map(names_an_axis, above[left + 1 : left + 2])):
-            break
     return None
+
+
+def _heads_an_axis(cell: str) -> bool:
+    return cell[:1].isalpha() and names_an_axis(cell)
 
 
 def _positions(cells: list[str]) -> list[float]:

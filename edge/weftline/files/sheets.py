@@ -58,7 +58,7 @@ def read_sheet(path: Path, hints: Hints, parse: Callable[[Sheet], T]) -> T:
     with file:
         try:
             first = list(islice(file, HEAD_ROWS))
-            if first and "\0" in "".join(first[:2]):
+            if first and "".join(first[:2]).count("\0") > 1 + len("".join(first[:2])) // 300:
                 raise InputError(
                     f"{path} is not UTF-8 text, nor a format that Weftline reads (see docs/data-formats.md).\n"
                     "If it was saved as Unicode text, give --encoding utf-16."

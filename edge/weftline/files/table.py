@@ -45,6 +45,18 @@ def _in_rows(sheet: Sheet, layout: InRows, hints: Hints) -> Contents:
     axis = [number_at(sheet, header_line, cell, axis_mark) for cell in layout.bands.values()]
 
     others = [at for at in range(len(header)) if at not in layout.bands]
+    for at in others:
+        among = bands[0] < at < bands[-1] or (
+            at > 0 and at in (bands[0] - 1, bands[-1] + 1) and is_missing(header[at] or "".join(above[at : at + 1]))
+        )
+        if (
+            among
+            and not is_label_heading(header[at])
+            and any(is_number(pick(cells, [at])[0]) for _, cells in sheet.head[start:])
+        ):
+            raise sheet.error(
+                header_line, f"{header[at]!r}, which heads column {at + 1}, is no place on the axis. Correct it."
+            )
     body = Body(sheet, bands, others, len(header), mark)
     body.read(sheet.rows_from(start), header)
     if not body.lines:
@@ -72,9 +84,21 @@ def _in_columns(sheet: Sheet, layout: InColumns, hints: Hints) -> Contents:
     rows = [cells for _, cells in sheet.head[layout.start :]]
     corner = layout.column
     width = max(len(cells) for cells in rows[:3])
-    used = [at for at in range(corner, width) if any(cell for cells in rows for cell in cells[at : at + 1])]
+    used = [
+        at for at in range(width) if any(is_number(cell.rstrip("% ")) for cells in rows for cell in cells[at : at + 1])
+    ]
+    header = pick(sheet.head[layout.start - 1][1] if layout.start else [], range(width))
+    for at in set(range(width)) - set(used):
+        if specimen_rank(header[at]) is not None:
+            raise InputError(
+                f"{sheet.name} has one value in each row. Give each spectrum a row or a column of its own."
+            )
+    counts = [at for at in used if at < corner and re.fullmatch(r"|#|no|index|pixel|band|channel", key(header[at]))]
+    used = [corner, *(at for at in used if at != corner and at not in counts)]
     above = _heading_rows(sheet, layout, used)
     label_rows = [cells for cells in above if is_label_heading(cells[0]) and specimen_rank(cells[0]) is None]
+    if len(above) > 1 and not is_label_heading(above[-1][0]) and all(map(is_number, above[-1][1:])):
+        raise sheet.error(sheet.head[layout.start - 1][0], f"{above[-1][0]!r} is no place on the axis. Correct it.")
     headings = [" ".join(cells[at] for cells in above if cells not in label_rows).strip() for at in range(len(used))]
 
     mark = mark_of(sheet, (cell for cells in rows for cell in pick(cells, used)), hints, ())
