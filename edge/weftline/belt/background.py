@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 COARSE_BANDS = 16
+BLACK = 0.06  # the reflectance below which something may be carbon black
 LEVEL = np.full(COARSE_BANDS, 1 / COARSE_BANDS, np.float32)  # spectra @ LEVEL
 SHAPE = (np.eye(COARSE_BANDS) - 1 / COARSE_BANDS).astype(np.float32)  # spectra @ SHAPE
 
@@ -19,7 +20,6 @@ _DEVIATIONS = 5.0
 _LEAST_LEVEL, _LEAST_SHAPE = 0.2, 0.01
 # On a bright tray a mere change of level is a shadow, as long as it stays well above carbon black.
 _SHADOW_LEVEL, _ABOVE_BLACK = 0.7, math.log(0.15)
-_BLACK = math.log(0.06)
 _RATE = 0.1  # of each update
 _CANDIDATES = 64
 
@@ -32,7 +32,7 @@ class Background:
         common = np.median(coarse[matches], axis=0)
         # Sure: no cloth is featureless, and no all-black piece is expected to fill the view.
         self.sure = bool(plain and seen.mean() >= 0.98)
-        self.black = bool(common @ LEVEL < _BLACK)
+        self.black = bool(common @ LEVEL < math.log(BLACK))
         self.spectra: NDArray[np.float32] = np.tile(common, (len(seen), 1))  # (cells, COARSE_BANDS)
         self.spectra[seen] = np.nanmedian(np.where(matches[:, seen, None], coarse[:, seen], np.nan), axis=0)
 
@@ -120,7 +120,7 @@ def _likeliest_belt(coarse: NDArray[np.float32]) -> tuple[NDArray[np.bool_], boo
     in_columns, in_blocks = matches.any(axis=0).mean(axis=0), matches.any(axis=1).mean(axis=0)
     score = np.where(
         (in_columns >= 0.98) & (in_blocks > 0.15),  # from side to side, and longer than a seam
-        1 + in_blocks + (plain & (picks @ LEVEL > _BLACK)),
+        1 + in_blocks + (plain & (picks @ LEVEL > math.log(BLACK))),
         in_columns * in_blocks * np.where(plain, 1, 0.1),
     )
     best = int(np.argmax(score + 0.01 * matches.mean(axis=(0, 1))))

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from weftline.belt.background import LEVEL, SHAPE, distance, whitening
+from weftline.belt.background import BLACK, LEVEL, SHAPE, distance, whitening
 from weftline.belt.calibrate import ONE
 from weftline.belt.pieces import Piece
 from weftline.belt.summing import BLOCK_LINES
@@ -22,6 +22,7 @@ _STOP = (cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 5, 0.02)
 # Two clusters are different materials when one has bands that the other lacks: by this much (rms of the log
 # spectrum) and by this share of its depth. Patches of one measured swatch stay under both.
 _LEAST_RESIDUAL, _LEAST_ANGLE = 0.004, 0.08
+_DIM = 0.15  # a reflectance below which noise raises the first of these
 _FLATTENED = 0.35  # or when its bands are all but gone, as under carbon black
 _SHALLOW = 0.02  # a depth below which the direction of a shape is mostly noise
 _EDGE_STEP = 0.25  # in level between neighbouring cells: the cell straddles an edge
@@ -96,34 +97,47 @@ def _away_from_edges(level: NDArray[np.float32], inner: NDArray[np.bool_]) -> ND
 
 def _cluster(coarse: NDArray[np.float32], core: NDArray[np.bool_], count: int | None) -> tuple[NDArray[np.int8], int]:
     """The region of each core cell, with -1 elsewhere, and the number of regions."""
-    shapes = coarse[core] @ SHAPE
+    places = np.flatnonzero(core)
     labels = core.view(np.int8) - np.int8(1)
-    clusters = min(count or _CLUSTERS, len(shapes) // 4)
-    if clusters < 2:
+    cells = coarse.reshape(core.size, -1)
+    sample = cells.take(places if len(places) <= _SAMPLE else places[(_GOLDEN * len(places)).astype(np.intp)], axis=0)
+    clusters = min(count or _CLUSTERS, len(sample) // 4)
+    features = _features(sample)
+    if clusters < 2 or (not count and _uniform(features)):
         return labels, 1
-    features = shapes / (np.sqrt(shapes**2 @ LEVEL) + _SHALLOW)[:, None]
-    sample = slice(None) if len(shapes) <= _SAMPLE else (_GOLDEN * len(shapes)).astype(np.intp)
     cv2.setRNGSeed(0)
-    _, members, centres = cv2.kmeans(features[sample], clusters, None, _STOP, 1, cv2.KMEANS_PP_CENTERS)
-    belongs = np.arange(clusters)[:, None] == members.T
+    _, members, centres = cv2.kmeans(features, clusters, None, _STOP, 1, cv2.KMEANS_PP_CENTERS)
+    belongs = (np.arange(clusters)[:, None] == members.T).astype(np.float32)
     sizes = belongs.sum(axis=1)
-    groups = list(range(clusters)) if count else _join(belongs @ shapes[sample] / sizes[:, None], sizes.tolist())
+    groups = list(range(clusters)) if count else _join(belongs @ sample / sizes[:, None], sizes.tolist())
     if len(set(groups)) == 1:
         return labels, 1
 
-    # A region is a patch of the piece. A scatter of cells, or the line between two panels, is not.
-    closeness = _closeness(features, np.asarray(centres, np.float32))
-    group_of = np.array(groups, np.int8)
-    labels[core] = group_of[closeness.argmax(axis=1)]
-    least = 1 if count else max(_LEAST_SHARE * len(shapes) / 2, 2)
-    kept = [group for group in set(groups) if np.count_nonzero(_squares(labels == group)) >= least]
-    if len(kept) < 2:
-        labels[core] = 0
-        return labels, 1
-    numbers = np.array([kept.index(group) if group in kept else -1 for group in groups], np.int8)
-    closeness[:, numbers < 0] = -np.inf
-    labels[core] = numbers[closeness.argmax(axis=1)]
-    return labels, len(kept)
+    # A region is a patch of the piece. A scatter of cells, or the line between two panels, joins what is nearest.
+    closeness = _closeness(_features(cells.take(places, axis=0)), np.asarray(centres, np.float32))
+    least = 1 if count else max(_LEAST_SHARE * len(places) / 2, 2)
+    kept = list(dict.fromkeys(groups))
+    while True:
+        numbers = np.array([kept.index(group) if group in kept else -1 for group in groups], np.int8)
+        closeness[:, numbers < 0] = -np.inf
+        labels.put(places, numbers.take(closeness.argmax(axis=1)))
+        patches = [np.count_nonzero(_squares(labels == number)) for number in range(len(kept))]
+        if len(kept) == 1 or min(patches) >= least:
+            return labels, len(kept)
+        del kept[patches.index(min(patches))]
+
+
+def _features(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Shapes scaled to a depth of nearly 1, unless they are flat."""
+    shapes = spectra @ SHAPE
+    shapes /= (np.sqrt((shapes * shapes) @ LEVEL) + np.float32(_SHALLOW))[:, None]
+    return shapes
+
+
+def _uniform(features: NDArray[np.float32]) -> bool:
+    """Whether too few cells stray from the mean to make a region. Most pieces are so, and need no clustering."""
+    strays = features - np.full(len(features), 1 / len(features), np.float32) @ features
+    return bool(np.count_nonzero((strays * strays) @ LEVEL > (_LEAST_ANGLE / 3) ** 2) < _LEAST_SHARE * len(features))
 
 
 def _closeness(points: NDArray[np.float32], centres: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -132,16 +146,20 @@ def _closeness(points: NDArray[np.float32], centres: NDArray[np.float32]) -> NDA
     return closeness
 
 
-def _join(shapes: NDArray[np.float64], sizes: list[int]) -> list[int]:
+def _join(spectra: NDArray[np.float32], sizes: list[float]) -> list[int]:
     """For each cluster, the largest one that is the same material."""
-    products = (shapes * LEVEL @ shapes.T).tolist()
+    shapes = spectra @ SHAPE
+    products, brightness = (shapes * LEVEL @ shapes.T).tolist(), np.exp(spectra @ LEVEL).tolist()
 
     def alike(one: int, other: int) -> bool:
+        darker, brighter = sorted((brightness[one], brightness[other]))
+        if darker < BLACK < brighter / 3:
+            return False
+        noise = (_LEAST_RESIDUAL * max(1, _DIM / brighter)) ** 2
         shallow, deep = sorted((products[one][one], products[other][other]))  # squared depths
-        residual = shallow - products[one][other] ** 2 / deep if deep else 0
-        flattened = shallow < _FLATTENED**2 * deep and deep > (_SHALLOW / 2) ** 2
-        opposite = products[one][other] < -(_LEAST_RESIDUAL**2)
-        return residual <= max(_LEAST_RESIDUAL**2, _LEAST_ANGLE**2 * shallow) and not flattened and not opposite
+        residual = shallow - max(products[one][other], 0) ** 2 / deep if deep else 0
+        flattened = shallow < _FLATTENED**2 * deep and deep > 6 * noise
+        return residual <= max(noise, _LEAST_ANGLE**2 * shallow) and not flattened
 
     leaders: list[int] = []
     groups = [0] * len(sizes)
