@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 
-import only_loopback
 import pytest
 
 
@@ -30,8 +29,7 @@ class Simulator:
 
 
 @pytest.fixture
-def aravis_on_loopback(absent):
-    assert only_loopback.inside(), "mark this test `camera`"
+def aravis_on_loopback(only_loopback, absent):
     if not ctypes.util.find_library("aravis-0.8"):
         absent("Aravis is not installed: apt install libaravis-0.8-0")
 

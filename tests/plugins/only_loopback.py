@@ -18,6 +18,11 @@ def inside():
     return os.environ.get("WEFTLINE_ONLY_LOOPBACK") == "1" and [name for _, name in socket.if_nameindex()] == ["lo"]
 
 
+@pytest.fixture
+def only_loopback():
+    assert inside(), "mark this test `camera`"
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     if "WEFTLINE_ONLY_LOOPBACK" not in os.environ:

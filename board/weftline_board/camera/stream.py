@@ -16,6 +16,8 @@ from weftline_board.camera.link import SOCKET_BUFFER_BYTES, packets_per_frame
 SUCCESS = 0
 IMAGE = 1
 FIXED_SOCKET_BUFFER = 0
+# A frame that lacks a packet holds up those behind it, and so the line counter that valves are timed by.
+RESEND_AFTER_US, GIVE_UP_AFTER_US = 10_000, 50_000
 LAST_SHORT_ID = 0xFFFF
 MOST_LINES = 8  # in one batch; Aravis cannot fill the buffers that the caller holds
 
@@ -42,7 +44,7 @@ def frames_between(previous: int, frame_id: int) -> int:
 
 
 class Stream:
-    """`read` and `position` belong to one thread. Another may call `arrivals` and `close`."""
+    """`read` belongs to one thread. Any may call the rest."""
 
     def __init__(
         self, device: Device, pixel_format: PixelFormat, packet_bytes: int, buffers: int, first: int, counters: Counters
@@ -60,7 +62,8 @@ class Stream:
         self._handle = arv.device_create_stream(device.handle, None, None)
         arv.object_set(
             ctypes.c_void_p(self._handle),
-            *(b"socket-buffer", FIXED_SOCKET_BUFFER, b"socket-buffer-size", SOCKET_BUFFER_BYTES, None),
+            *(b"socket-buffer", FIXED_SOCKET_BUFFER, b"socket-buffer-size", SOCKET_BUFFER_BYTES),
+            *(b"packet-timeout", RESEND_AFTER_US, b"frame-retention", GIVE_UP_AFTER_US, None),
         )
         self._slots = {arv.buffer_new(frame.nbytes, frame.ctypes.data): slot for slot, frame in enumerate(ring)}
         self._lent = list(self._slots)  # out of Aravis's hands until the next read
@@ -90,14 +93,14 @@ class Stream:
                     break
                 self._lent.append(frame[0])
                 count += 1
+            if count < MOST_LINES and not self._ahead and self.refused_since is None:
+                self._unseen = self._line + 1 - self.arrivals()  # nothing waits, so the position is known exactly
             self._counters.lines += count
             return Lines(first, self._ring[slot : slot + count], self._packing)
 
     def position(self) -> int:
         """The line under the camera, counting the frames that wait unread and those that found no buffer."""
-        arrived = self.arrivals()
-        self._unseen = max(self._unseen, self._line + 1 - arrived)
-        return self._unseen + arrived
+        return max(self._line + 1, self._unseen + self.arrivals())
 
     def arrivals(self) -> int:
         """How many frames have reached Aravis, whole or not."""

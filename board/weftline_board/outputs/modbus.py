@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import secrets
+import socket
 import struct
 import threading
 import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from pymodbus.constants import ExcCodes
 from pymodbus.server import ModbusTcpServer
@@ -127,9 +129,12 @@ class Plc:
             SimData(ACKNOWLEDGE, count=2, datatype=DataType.REGISTERS),
         ]
         address = (self._section.listen, self._section.port)
-        # Unit 0 stands for any. Idle connections are closed, or a PLC that keeps losing power would use them all up.
-        server = ModbusTcpServer(SimDevice(0, blocks, action=self._serve), address=address, max_silence=600)
+        server = ModbusTcpServer(SimDevice(0, blocks, action=self._serve), address=address)  # unit 0 is any unit
         await server.serve_forever(background=True)
+        # A PLC that loses power never closes its connection, and the server allows only so many.
+        for listener in cast(asyncio.Server, server.transport).sockets:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
         return server
 
     async def _shut_down(self) -> None:

@@ -49,7 +49,7 @@ class PackedSummer:
     """Sums a block nibble by nibble without leaving 8 bits, and unpacks once.
 
     Sixteen nibbles add up within a byte. So the high nibbles are summed, and so are the whole bytes, which
-    wrap; the sum of the low nibbles is the difference.
+    wrap; the sum of the low nibbles is the difference. NumPy multiplies and divides bytes faster than it shifts them.
     """
 
     def __init__(self, packing: str, bands: int, columns: int) -> None:
@@ -66,11 +66,11 @@ class PackedSummer:
         for line in lines:
             if self._empty:
                 np.copyto(whole, line)
-                np.right_shift(line, 4, out=high)
+                np.floor_divide(line, 16, out=high)
                 self._empty = False
             else:
                 np.add(whole, line, out=whole)
-                np.add(high, np.right_shift(line, 4, out=spare), out=high)
+                np.add(high, np.floor_divide(line, 16, out=spare), out=high)
 
     def take(self) -> NDArray[Any]:
         self._empty = True
@@ -82,5 +82,5 @@ class PackedSummer:
         cv2.merge([nibbles[low0], nibbles[high0], nibbles[low1], nibbles[high1]], self._outer)
         cv2.merge([nibbles[middle0], self._zero, nibbles[middle1], self._zero], self._middle)
         total, middle = (part.view(np.uint16).reshape(len(low), -1) for part in (self._outer, self._middle))
-        total += np.left_shift(middle, 4, out=middle)
+        total += np.multiply(middle, 16, out=middle)
         return total

@@ -54,6 +54,8 @@ def test_a_thousand_bad_frames_are_counted_and_the_belt_keeps_its_place(simulato
     assert counters.misshapen_frames and counters.incomplete_frames and not counters.reopenings
     assert counters.lost_lines == max(reader.lines) + 1 - len(reader.lines)
     assert_in_step(reader.lines, recorded)
+    simulator.tell("lose 1000000")
+    reader.until(lambda: reader.camera.position == max(reader.lines) + 1)  # no miscount has crept in
 
 
 def test_the_position_runs_ahead_of_a_reader_that_lags(simulator, recorded, read):

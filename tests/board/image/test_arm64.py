@@ -1,0 +1,108 @@
+"""The image's own arm64 files under qemu, against this machine. qemu shows correctness, never speed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import weftline
+from weftline.capture.writer import LumoWriter
+from weftline.simulated.belt import SimulatedBelt
+from weftline.simulated.camera import SimulatedCamera
+
+pytestmark = pytest.mark.arm64
+
+ROOT = Path(__file__).resolve().parents[3]
+# LiteRT crashes on the x86 description that qemu would show it. This is a Pi 5's core.
+CORE = (
+    "processor\t: {}\nFeatures\t: fp asimd aes pmull sha1 sha2 crc32 atomics fphp asimdhp asimdrdm asimddp\n"
+    "CPU implementer\t: 0x41\nCPU architecture: 8\nCPU variant\t: 0x4\nCPU part\t: 0xd0b\nCPU revision\t: 1\n\n"
+)
+CALIBRATE = """
+import hashlib, platform, sys
+import numpy as np
+from weftline.belt.calibrate import Calibration
+from weftline.belt.lines import Lines
+from weftline.belt.packed import pack
+from weftline.belt.summing import summer_for
+from weftline.capture import open_capture
+
+capture = open_capture(sys.argv[1])
+calibration = Calibration(capture.wavelengths_nm, capture.references)
+counts, out = np.concatenate([lines.values.copy() for lines in capture]), np.empty(calibration.shape, np.int16)
+print(platform.machine())
+for packing in (None, "Mono12Packed", "Mono12p"):
+    values, digest = pack(counts, packing) if packing else counts, hashlib.sha256()
+    summer = summer_for(Lines(0, values, packing), capture.references.white)
+    for first in range(0, len(values), 8):
+        summer.add(values[first : first + 8])
+        calibration.apply(summer.take(), out)
+        digest.update(out)
+    print(digest.hexdigest(), out.any())
+"""
+HARDWARE = """
+import weftline_board.outputs.gpio, weftline_board.outputs.modbus, weftline_board.outputs.serial_line
+from weftline_board.camera.aravis import aravis
+aravis()
+"""
+
+
+@pytest.fixture(scope="module")
+def arm64_python(tmp_path_factory, absent):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    for tool in ("mmdebstrap", "qemu-aarch64-static", "uv"):
+        if not shutil.which(tool, path=path):
+            absent(f"{tool} is not installed; `make test` installs it")
+    root = tmp_path_factory.mktemp("arm64") / "root"
+    subprocess.run([ROOT / "board/image/rootfs.sh", "arm64", root], env=os.environ | {"PATH": path}, check=True)
+    (root / "proc").mkdir(exist_ok=True)
+    (root / "proc/cpuinfo").write_text("".join(map(CORE.format, range(os.cpu_count()))))
+    qemu = [shutil.which("qemu-aarch64-static"), "-cpu", "cortex-a76", "-L", root, root / "usr/bin/python3.11", "-s"]
+    environment = {"PYTHONPATH": f"{ROOT / 'edge'}:{ROOT / 'board'}", "PYTHONPYCACHEPREFIX": str(root / "bytecode")}
+    yield lambda *arguments: subprocess.check_output([*qemu, *arguments], env=environment, text=True)
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("capture") / "belt"
+    belt = SimulatedBelt.of_textiles(weftline.Model.load(), 11, lanes=4, camera=SimulatedCamera(columns=480))
+    with LumoWriter(folder, belt.wavelengths_nm, belt.references) as writer:
+        for lines in belt:
+            writer.write(lines.values)
+    yield folder
+    shutil.rmtree(folder)
+
+
+def test_calibration_is_bit_identical(arm64_python, capture):
+    machine, *theirs = arm64_python("-c", CALIBRATE, capture).splitlines()
+    _, *ours = subprocess.check_output([sys.executable, "-c", CALIBRATE, capture], text=True).splitlines()
+    assert machine == "aarch64"
+    assert theirs == ours == [ours[0]] * 3 and ours[0].endswith("True")
+
+
+def test_bins_are_equal_away_from_rule_boundaries(arm64_python, capture):
+    theirs = [json.loads(line) for line in arm64_python("-m", "weftline", "scan", capture, "--json").splitlines()]
+    ours = [record.to_dict() for record in weftline.scan(capture)]
+    assert len(theirs) == len(ours) == 11
+    rules = weftline.Bins.load(None, weftline.Model.load()).rules
+    limits = [limit for rule in rules for side in (rule.min, rule.max) for limit in side.items()]
+    compared = set()
+    for arm, here in zip(theirs, ours, strict=True):
+        assert [arm[key] for key in ("lines", "columns", "status")] == [
+            here[key] for key in ("lines", "columns", "status")
+        ]
+        composition = here["composition"] or {}
+        assert (arm["composition"] or {}) == pytest.approx(composition, abs=1)
+        if all(abs(composition[fibre] - percent) > 1 for fibre, percent in limits if composition):
+            assert arm["bin"] == here["bin"]
+            compared.add(here["bin"])
+    assert len(compared) >= 4
+
+
+def test_the_camera_and_output_libraries_load(arm64_python):
+    assert arm64_python("-c", HARDWARE + "print('loaded')") == "loaded\n"
