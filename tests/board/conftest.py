@@ -1,18 +1,25 @@
-"""Real parts for the station's tests: Mosquitto, a subscriber, a cable to cut, and `weftline run` itself."""
+"""Real parts for the station's tests: Mosquitto, a subscriber, a cable to cut, a pty, and `weftline run` itself."""
 
 import getpass
 import json
 import os
+import re
+import select
 import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
+import tty
 from contextlib import ExitStack, suppress
 
 import pytest
+
 from weftline.reporting.broker import Broker
+from weftline.simulated.belt import SimulatedBelt
+from weftline.simulated.camera import SimulatedCamera
+from weftline_board.host import Host
 
 PATIENCE_S = 90
 
@@ -188,3 +195,99 @@ def start_station(tmp_path):
             return process
 
         yield start
+
+
+@pytest.fixture
+def write_config(tmp_path):
+    """Write station.toml, for a station called `line-3`."""
+
+    def write(source, **keys):
+        path = tmp_path / "station.toml"
+        path.write_text(tomlkit.dumps({"name": "line-3", "source": source, **keys}))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def hosted():
+    """Run a config in this process. Returns the Host, once its station is up or at fault."""
+    with ExitStack() as started:
+
+        def start(config, console_port=None):
+            host = Host(config, console_port)
+            thread = threading.Thread(target=host.run, daemon=True)
+            thread.start()
+            host.end = lambda: (host.stop(), thread.join())
+            started.callback(host.end)
+            _until(lambda: host.station or host.fault or not thread.is_alive(), "the station")
+            return host
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def short_capture(tmp_path_factory):
+    """A Lumo folder of eight simulated pieces, from a small camera."""
+    folder = tmp_path_factory.mktemp("capture") / "belt-01"
+    camera = SimulatedCamera(np.linspace(936, 1720, 112), columns=320)
+    belt = SimulatedBelt.of_textiles(Model.load(), pieces=8, camera=camera)
+    with LumoWriter(folder, belt.wavelengths_nm, belt.references) as writer:
+        for lines in belt:
+            writer.write(lines.values)
+    return folder
+
+
+class Technician:
+    """A terminal at the far end of a serial cable. The station is given `port`."""
+
+    PROMPT = r"\n[^\n]*[>#] $"
+
+    def __init__(self, port):
+        self.port = port
+        self.plug_in()
+
+    def plug_in(self):
+        self._near, self._far = os.openpty()
+        tty.setraw(self._far)
+        self.port.unlink(missing_ok=True)
+        self.port.symlink_to(os.ttyname(self._far))
+        self._unread = ""
+
+    def unplug(self):
+        os.close(self._near)
+        os.close(self._far)
+
+    def press(self, keys):
+        os.write(self._near, keys if isinstance(keys, bytes) else keys.encode())
+
+    def sees(self, pattern, within_s=0.0):
+        """What was printed up to a pattern's match, or None if there is none yet."""
+        if not re.search(pattern, self._unread) and select.select([self._near], [], [], within_s)[0]:
+            self._unread += os.read(self._near, 65536).decode(errors="replace")
+        if found := re.search(pattern, self._unread):
+            shown, self._unread = self._unread[: found.end()], self._unread[found.end() :]
+            return shown
+        return None
+
+    def expect(self, pattern=PROMPT):
+        deadline = time.monotonic() + PATIENCE_S
+        while (shown := self.sees(pattern, 0.1)) is None:
+            assert time.monotonic() < deadline, f"no {pattern!r} in {self._unread!r}"
+        return shown
+
+    def type(self, line, until=PROMPT):
+        """Type a line. Returns what is printed in answer, with lines that were folded joined again."""
+        self.press(f"{line}\r")
+        return re.sub(r"\r\n  (?=\S)", " ", self.expect(until)).replace("\r", "")
+
+    def unlock(self, line, pin="2468", until=PROMPT):
+        self.type(line, until="PIN: ")
+        return self.type(pin, until)
+
+
+@pytest.fixture
+def technician(tmp_path):
+    person = Technician(tmp_path / "ttyUSB0")
+    yield person
+    person.unplug()

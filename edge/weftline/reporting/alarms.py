@@ -3,15 +3,12 @@
 import logging
 import threading
 from collections.abc import Callable
-from datetime import datetime, timezone
 
 import msgspec
 
+from weftline.records import now
+
 log = logging.getLogger(__name__)
-
-
-def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Alarm(msgspec.Struct, frozen=True):

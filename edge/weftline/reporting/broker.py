@@ -14,7 +14,7 @@ from weftline.settings import Section
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
-class Broker(Section, frozen=True):
+class Broker(Section, frozen=True, kw_only=True):
     """The `[mqtt]` table."""
 
     url: str

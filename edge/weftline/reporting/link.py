@@ -131,14 +131,13 @@ class Link:
             self._state = state
             self.publish("status", self._status(state), qos=1, retain=True)
 
-    def drain(self, patience_s: float, interrupted: threading.Event) -> None:
+    def drain(self, patience_s: float, give_up: Callable[[], bool]) -> None:
         """Wait until the outbox is empty, or has not shrunk for a while."""
         least, since = self._outbox.waiting, time.monotonic()
-        while (waiting := self._outbox.waiting) and time.monotonic() - since < patience_s:
+        while (waiting := self._outbox.waiting) and time.monotonic() - since < patience_s and not give_up():
             if waiting < least:
                 least, since = waiting, time.monotonic()
-            if interrupted.wait(0.02):
-                return
+            time.sleep(0.02)
 
     def close(self) -> None:
         self._closing.set()
@@ -188,7 +187,7 @@ class Link:
 
     def _deliver_batch(self, connection: Connection) -> None:
         entries = self._outbox.oldest(_BATCH, _POLL_S)
-        sent = [connection.client.publish(topic(self._station, "piece"), entry.json, qos=1) for entry in entries]
+        sent = [connection.client.publish(topic(self._station, entry.topic), entry.json, qos=1) for entry in entries]
         for entry, message in zip(entries, sent, strict=True):
             connection.await_receipt(message)
             self._outbox.confirm(entry)

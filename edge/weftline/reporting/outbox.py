@@ -25,6 +25,7 @@ _TIDY_S = 5.0
 
 @dataclass
 class Entry:
+    topic: str  # under the station's own
     json: bytes
     marks: Mapping[str, str] = field(default_factory=dict)
     seq: int | None = None  # None until it is on disk
@@ -62,12 +63,12 @@ class Outbox:
         """Whether a source that is able to wait should go on."""
         return len(self._unstored) < HELD_IN_MEMORY // 2
 
-    def add(self, json: bytes, marks: Mapping[str, str] | None = None) -> None:
+    def add(self, json: bytes, marks: Mapping[str, str] | None = None, topic: str = "piece") -> None:
         """Queue a record. `marks` are stored in the same transaction: a source's note of what it has dealt with."""
         if len(self._unstored) >= HELD_IN_MEMORY:
             self._count_shed(1)
             return
-        self._unstored.append(Entry(json, marks or {}))
+        self._unstored.append(Entry(topic, json, marks or {}))
         self._wake.set()
 
     def mark(self, name: str) -> str | None:
@@ -108,18 +109,20 @@ class Outbox:
             self._close_database()
 
     def _read(self, limit: int) -> list[Entry]:
-        query = "SELECT seq, json, crc32 FROM record WHERE seq > ? ORDER BY seq LIMIT ?"
+        query = (
+            "SELECT seq, CAST(topic AS BLOB), CAST(json AS BLOB), crc32 FROM record WHERE seq > ? ORDER BY seq LIMIT ?"
+        )
         rows = self._open().execute(query, (self._delivered, limit)).fetchall()
         entries: list[Entry] = []
-        for expected, (seq, json, crc32) in zip(count(self._delivered + 1), rows):
-            intact = isinstance(json, bytes) and zlib.crc32(json) == crc32
+        for expected, (seq, topic, json, crc32) in zip(count(self._delivered + 1), rows):
+            intact = bool(topic and json) and zlib.crc32(topic + json) == crc32
             if entries and not (intact and seq == expected):
                 break  # so that a loss is counted once, when it comes to the front
             if lost := seq - expected + (not intact):
                 self._count_shed(lost)
                 self._delivered += lost
             if intact:
-                entries.append(Entry(json, seq=seq))
+                entries.append(Entry(topic.decode(), json, seq=seq))
         if not rows:
             self._count_shed(self._stored - self._delivered)
             self._delivered = self._stored
@@ -158,8 +161,11 @@ class Outbox:
         if batch or marks or self._deleted < self._delivered:
             with database:
                 database.execute("DELETE FROM record WHERE seq <= ?", (self._delivered,))
-                rows = [(seq, entry.json, zlib.crc32(entry.json)) for seq, entry in enumerate(batch, self._stored + 1)]
-                database.executemany("INSERT INTO record VALUES (?, ?, ?)", rows)
+                rows = [
+                    (seq, entry.topic, entry.json, zlib.crc32(entry.topic.encode() + entry.json))
+                    for seq, entry in enumerate(batch, self._stored + 1)
+                ]
+                database.executemany("INSERT INTO record VALUES (?, ?, ?, ?)", rows)
                 database.executemany("REPLACE INTO mark VALUES (?, ?)", [(os.fsencode(n), marks[n]) for n in marks])
         self._deleted, self._unstored_marks = self._delivered, {}
         for entry in batch:

@@ -12,7 +12,7 @@ from weftline.errors import InputError
 VERSION = 1
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE record (seq INTEGER PRIMARY KEY, json BLOB NOT NULL, crc32 INTEGER NOT NULL);
+CREATE TABLE record (seq INTEGER PRIMARY KEY, topic TEXT NOT NULL, json BLOB NOT NULL, crc32 INTEGER NOT NULL);
 CREATE TABLE mark (name BLOB PRIMARY KEY, value TEXT NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
@@ -55,7 +55,7 @@ def rescue(path: Path) -> tuple[Path, int]:
     for stale in (fresh, Path(f"{fresh}-wal")):
         stale.unlink(missing_ok=True)
     with closing(sqlite3.connect(path)) as old, closing(connect(fresh)[0]) as new, new:
-        saved = new.executemany("INSERT OR IGNORE INTO record VALUES (?, ?, ?)", _readable(old, "record")).rowcount
+        saved = new.executemany("INSERT OR IGNORE INTO record VALUES (?, ?, ?, ?)", _readable(old, "record")).rowcount
         new.executemany("INSERT OR IGNORE INTO mark VALUES (?, ?)", _readable(old, "mark"))
     kept = next(name for n in count(1) if not (name := path.with_suffix(f".damaged-{n}")).exists())
     with suppress(FileNotFoundError):

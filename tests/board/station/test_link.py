@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
+
 from weftline.errors import InputError
 from weftline.reporting.alarms import Alarms
 from weftline.reporting.broker import Broker

@@ -1,0 +1,95 @@
+"""One person at one terminal: the prompt, and the PIN before a change."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from weftline.errors import InputError
+from weftline_board import config_file, verbs
+from weftline_board.console.terminal import HungUp, Interrupted, Terminal, Wire
+from weftline_board.verbs.table import without_secrets
+
+if TYPE_CHECKING:
+    from weftline_board.host import Host
+
+log = logging.getLogger(__name__)
+
+UNLOCKED_S = 600  # after the last change
+_LEAVE = ("exit", "quit")
+
+
+class Session:
+    def __init__(self, host: Host, wire: Wire, origin: str) -> None:
+        self._host, self._terminal = host, Terminal(wire)
+        self._call = verbs.Call(host, origin, self._terminal)
+        self._unlocked_until = 0.0
+
+    def run(self) -> None:
+        """Until the person leaves. Raises HungUp if the wire goes."""
+        terminal = self._terminal
+        terminal.say("\nWeftline console. Type `help`, or `setup` to commission the station.")
+        while True:
+            try:
+                line = terminal.read_line(self._prompt(), choices=self._choices).strip()
+                if line.lower() in _LEAVE:
+                    return
+                if line:
+                    self._obey(line)
+            except EOFError:
+                terminal.say("")
+                return
+            except Interrupted:
+                continue
+            except (InputError, OSError) as refusal:
+                terminal.say(f"Error: {refusal}")
+            except HungUp:
+                raise
+            except Exception:
+                log.exception("A console command failed.")
+                terminal.say("Error: the command failed. `log` says why.")
+
+    def _prompt(self) -> str:
+        station = self._host.station
+        name = station.config.name if station else "(down)" if self._host.fault else "weftline"
+        return f"{name}{'#' if self._unlocked else '>'} "
+
+    @property
+    def _unlocked(self) -> bool:
+        return time.monotonic() < self._unlocked_until
+
+    def _obey(self, line: str) -> None:
+        terminal = self._terminal
+        if without_secrets(line.split()) == line.split() and line not in list(terminal.history)[-1:]:
+            terminal.history.append(line)
+        if line.lower() == "lock":
+            self._unlocked_until = 0.0
+            return
+        try:
+            words = shlex.split("help" if line == "?" else line)
+        except ValueError as error:
+            raise InputError(f"{error}.") from error
+        verb, args = verbs.find(words)
+        if verb.changes:
+            if not self._unlocked:
+                self._host.pin.check_open()
+                self._host.pin.check(terminal.read_line("PIN: ", secret=True), self._call.origin)
+            self._unlocked_until = time.monotonic() + UNLOCKED_S
+        if drawn := verb.draw(verb.carry_out(self._call, args)):
+            terminal.say(drawn)
+
+    def _choices(self, begun: str) -> list[str]:
+        first, lines = begun.partition(" ")[0], [*verbs.VERBS, "lock", *_LEAVE]
+        if begun.count(" ") == 0:
+            return sorted({line.split()[0] for line in lines})
+        with suppress(InputError, OSError):
+            if first == "help":
+                lines = [f"help {name}" for name in verbs.VERBS]
+            elif first == "eject":
+                lines = [f"eject {shlex.quote(name)}" for name in self._call.station.bins.names]
+            elif first == "config" and begun.count(" ") > 1:
+                lines = [f"config {begun.split(' ')[1]} {key}" for key in config_file.values(self._host.config_path)]
+        return sorted(lines)

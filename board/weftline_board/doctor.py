@@ -1,0 +1,168 @@
+"""The checks of `weftline doctor` and `selftest`. Each failure names its fix."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from weftline.belt.lines import Lines, LineSource
+from weftline.belt.packed import pack
+from weftline.belt.sorter import Sorter
+from weftline.bins import Bins
+from weftline.capture import open_capture
+from weftline.errors import InputError
+from weftline.model import Model
+from weftline.reporting.broker import Broker
+from weftline.reporting.link import Connection, explain
+from weftline.simulated.belt import SimulatedBelt
+from weftline.simulated.camera import SimulatedCamera
+from weftline_board import config as configs
+from weftline_board import vitals
+from weftline_board.camera import Check, GigeSource, check_camera, check_running
+from weftline_board.camera.config import load_profile
+from weftline_board.camera.formats import FORMATS
+from weftline_board.camera.wavelengths import read_wavelengths
+from weftline_board.config import CaptureSource, Config, FolderSource
+from weftline_board.console import client
+from weftline_board.station import health
+from weftline_board.station.live import LiveBelt
+from weftline_board.station.references import FieldReferences
+from weftline_board.station.station import Station, load_model
+from weftline_board.station.verification import Verification
+from weftline_board.vitals import check
+
+_TRIAL_LINES, _TRIAL_S = 512, 1.0
+_COVERED = {"broker", "camera", "references", "verify", "disk", "temperature", "throttling"}  # alarms that are checks
+
+
+def examine(path: Path) -> list[Check]:
+    """A running station holds the camera, so it is asked to examine itself."""
+    try:
+        config = configs.load(path)
+    except InputError as error:
+        return [Check("config", False, str(error), "Correct the file; docs/config.md lists every key.")]
+    checks = [Check("config", True, f"Station {config.name}.")]
+    try:
+        return checks + msgspec.convert(client.ask(path, "selftest", timeout_s=60), list[Check])
+    except client.NotRunning:
+        pass
+    model_check, judge = _model(config)
+    checks += [*_source(config), model_check]
+    if config.mqtt:
+        checks.append(_broker(config.mqtt, f"weftline-{config.name}-doctor"))
+    if isinstance(config.source, GigeSource):
+        field = FieldReferences(config.state_dir, config.references)
+        checks += _commissioning(config, field, field.unfit_for_exposure(config.source.exposure_ms), judge and judge[0])
+    checks += [_state_folder(config.state_dir), *vitals.read(config.state_dir).checks()]
+    if judge and not isinstance(config.source, FolderSource):
+        checks += _speed(config, *judge)
+    return checks
+
+
+def examine_running(station: Station) -> list[Check]:
+    config, sensor, checks = station.config, station.sensor, []
+    if isinstance(sensor, LiveBelt):
+        checks += check_running(sensor.camera)
+    figures = health.of(station)
+    alarms = {alarm.name: alarm.message for alarm in figures.alarms}
+    checks.append(check("loop", station.advancing, f"The station is {station.state}.", "Restart the process."))
+    checks.append(_model(config)[0])
+    if config.mqtt:
+        found = alarms.get("broker", f"{config.mqtt.url}; {figures.outbox_waiting} records wait.")
+        checks.append(check("broker", bool(figures.broker_connected), found, "See [mqtt] in docs/config.md."))
+    if isinstance(sensor, LiveBelt):
+        lack = alarms.get("references") or sensor.field.unfit_for_exposure(sensor.camera.exposure_ms)
+        checks += _commissioning(config, sensor.field, lack, station.model)
+    checks += figures.board.checks()
+    if figures.belt and figures.belt.sustains_lines_per_s:
+        checks.append(health.speed_check(figures.belt.sustains_lines_per_s, figures.belt.needs_lines_per_s))
+    return checks + [Check(name, False, *_cause_and_fix(alarms[name])) for name in alarms if name not in _COVERED]
+
+
+def _cause_and_fix(message: str) -> tuple[str, str]:
+    cause, _, fix = " ".join(message.split()).partition(". ")
+    return (f"{cause}.", fix) if fix else (cause, "See the alarms in docs/mqtt.md.")
+
+
+def _model(config: Config) -> tuple[Check, tuple[Model, Bins] | None]:
+    try:
+        model, bins = load_model(config)
+        if isinstance(config.source, GigeSource):
+            model.fit_to(read_wavelengths(config.source.wavelengths))
+    except InputError as error:
+        return Check("model", False, str(error), "Correct `model`, `bins` or the camera's wavelength file."), None
+    return Check("model", True, f"{model.id} gives its known answers; {len(bins.names)} bins."), (model, bins)
+
+
+def _source(config: Config) -> list[Check]:
+    source = config.source
+    if isinstance(source, GigeSource):
+        return check_camera(source)
+    if isinstance(source, FolderSource):
+        there = source.path.is_dir()
+        return [check("folder", there, f"{source.path} is {'there' if there else 'missing'}.", "Create or mount it.")]
+    if isinstance(source, CaptureSource):
+        try:
+            cube = open_capture(source.path, source.dark, source.white).cube
+        except InputError as error:
+            return [Check("capture", False, str(error), "Correct [source] in the config.")]
+        return [Check("capture", True, f"{cube.lines} lines of {cube.bands} bands and {cube.columns} columns.")]
+    return []
+
+
+def _commissioning(config: Config, field: FieldReferences, lack: str | None, model: Model | None) -> list[Check]:
+    age_h = field.age_h() or 0
+    found = lack or f"The white is from {field.white_time}, and has been in use for {age_h:.1f} h."
+    fresh = not lack and age_h <= config.references.max_age_h
+    checks = [check("references", fresh, found, "On the running station's console: calibrate")]
+    if model:
+        failure = Verification(config.state_dir, config.verify).failure(field.optics, model)
+        found = "Everything goes to review." if failure else "Known swatches read right."
+        checks.append(check("verify", not failure, found, f"On the console, {failure}"))
+    return checks
+
+
+def _broker(broker: Broker, client_id: str) -> Check:
+    try:
+        with closing(Connection(broker, client_id)) as connection:
+            connection.open()
+    except (InputError, OSError) as error:
+        return Check("broker", False, *_cause_and_fix(explain(broker, error)))
+    return Check("broker", True, f"{broker.url} lets the station in.")
+
+
+def _state_folder(folder: Path) -> Check:
+    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        return Check("state folder", False, f"{nearest}: {error.strerror}.", "Let the station's user write to it.")
+    return Check("state folder", True, f"{folder} can be written.")
+
+
+def _speed(config: Config, model: Model, bins: Bins) -> list[Check]:
+    """The belt path's rate on one core, over a busy simulated belt in the camera's bands and pixel format."""
+    source, camera, packing = config.source, SimulatedCamera(), None
+    if isinstance(source, GigeSource):
+        camera = SimulatedCamera(wavelengths_nm=read_wavelengths(source.wavelengths))
+        packing = FORMATS[source.pixel_format or load_profile(source).pixel_format].packing
+    belt: LineSource = SimulatedBelt.of_textiles(Model.load(), camera=camera)
+    try:
+        sorter = Sorter(belt.wavelengths_nm, belt.references, model, bins)
+    except InputError:
+        return []  # a model for another camera than the simulated one
+    each = (line[None].copy() for lines in belt for line in lines.values)
+    kept: list[NDArray[np.generic]] = [pack(line, packing) if packing else line for line in islice(each, _TRIAL_LINES)]
+    fed, started = 0, time.thread_time()
+    while time.thread_time() - started < _TRIAL_S:
+        for line in kept:  # one at a time, as a camera gives them
+            sorter.feed(Lines(fed, line, packing))
+            fed += 1
+    return [health.speed_check(fed / (time.thread_time() - started), getattr(source, "line_rate_hz", None))]

@@ -1,0 +1,59 @@
+"""The folder in which a station keeps what must outlive it."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from weftline import settings
+from weftline.errors import InputError
+
+DEFAULT_FOLDER = "state"
+
+
+def folder_of(config: Path) -> Path:
+    """The `state_dir` of a config that may be wrong in other ways. A folder stands for itself."""
+    if config.is_dir():
+        return config
+    return config.parent / Path(str(settings.read(config).get("state_dir", DEFAULT_FOLDER))).expanduser()
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other stations out of the folder. The claim ends with the process, however that ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with opened(folder) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another station is using {folder}. Stop it, or set another state_dir.") from None
+        yield
+
+
+def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """Replace a file so that a power cut leaves all of the old one or all of the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.unlink(missing_ok=True)
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if os.geteuid() == 0:  # under sudo: the station's own user must still be able to read it
+                owner = (path if path.exists() else path.parent).stat()
+                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    with opened(path.parent) as descriptor:
+        os.fsync(descriptor)

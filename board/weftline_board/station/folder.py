@@ -1,0 +1,208 @@
+"""Point sensors that save their spectra into a folder. The files are only ever read."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from weftline.bins import Bins
+from weftline.errors import InputError
+from weftline.files import read_spectra
+from weftline.model import Model
+from weftline.preprocess import Source
+from weftline.specimens import judge_specimens
+from weftline.spectra import Spectra
+from weftline_board.config import FolderSource, PointSensor
+from weftline_board.station.findings import Finding
+
+if TYPE_CHECKING:
+    from weftline_board.station.station import Station
+
+_POLL_S = 0.25
+_READING_S = 1.0  # of one pass, so that a large backlog does not look like a stall
+_AT_ONCE = 1000  # specimens
+_TEMPORARY = (".tmp", ".part", ".partial", ".crdownload", ".filepart", ".swp", "~", "thumbs.db", "desktop.ini")
+
+
+@dataclass
+class _File:
+    name: str  # within the folder
+    sensor: int
+    stamp: str  # size and time of change
+    since: float  # when this stamp was first seen
+    read: bool = False
+    problem: str | None = None
+    unreported: int = 0  # specimens
+
+
+@dataclass(frozen=True)
+class _Scans:
+    """What one file holds of one specimen."""
+
+    spectra: Spectra
+    file: _File
+    mark: tuple[str, str]
+    since: float
+
+
+class Folder:
+    """Reports each specimen of each file once. The note that it is done is stored together with its record."""
+
+    def __init__(self, station: Station, source: FolderSource) -> None:
+        if not source.path.is_dir():
+            raise InputError(f"There is no folder {source.path} to watch. Create it, or correct source.path.")
+        self._station, self._source = station, source
+        self._sensors = source.sensors or (source,)
+        self._files: dict[Path, _File] = {}
+        self._unpaired: dict[str, dict[int, deque[_Scans]]] = {}  # by specimen, then by sensor
+
+    @property
+    def state(self) -> str:
+        return "sorting"
+
+    def look_after(self) -> None:
+        """Nothing to do: the loop keeps its own alarm."""
+
+    def close(self) -> None:
+        """Nothing to do: what is not yet reported is read again at the next start."""
+
+    def use(self, model: Model, bins: Bins) -> None:
+        """Give the files that the last model refused another try."""
+        for file in list(self._files.values()):
+            file.read = file.read and not file.problem
+
+    def run(self) -> None:
+        station = self._station
+        while not station.stopping.is_set():
+            station.beat()
+            busy = False
+            try:
+                if not station.paused and station.outbox.has_room:
+                    self._look()
+                    busy = self._read_settled() | self._report_paired()
+                station.alarms.set("folder", self._problem())
+            except OSError as error:
+                station.alarms.set("folder", f"Cannot watch {self._source.path}: {error.strerror or error}.")
+            station.stopping.wait(0 if busy else _POLL_S + len(self._files) * 1e-4)
+
+    def _look(self) -> None:
+        now, found = time.monotonic(), {}
+        os.scandir(self._source.path).close()  # glob says nothing of a folder that is gone or closed to us
+        for number, sensor in enumerate(self._sensors):
+            for path, status in _listing(self._source.path, sensor):
+                stamp, known = f"{status.st_size}:{status.st_mtime_ns}", self._files.get(path)
+                if not known or known.stamp != stamp:
+                    known = _File(path.relative_to(self._source.path).as_posix(), number, stamp, now)
+                found[path] = known
+        self._files = found
+
+    def _read_settled(self) -> bool:
+        now = time.monotonic()
+        unread = [(path, file) for path, file in self._files.items() if not file.read]
+        settled = [(path, file) for path, file in unread if now - file.since >= self._source.settle_s]
+        being_written = _open_for_writing() if settled else set()
+        for path, file in sorted(settled, key=lambda pair: (int(pair[1].stamp.partition(":")[2]), pair[1].name)):
+            if time.monotonic() - now > _READING_S:
+                return True
+            if self._station.outbox.mark(f"file/{file.name}") == file.stamp:
+                file.read = True
+            elif os.path.realpath(path) not in being_written or now - file.since > self._source.wait_s:
+                self._read(path, file)
+        return False
+
+    def _read(self, path: Path, file: _File) -> None:
+        try:
+            tables = read_spectra([path], self._sensors[file.sensor].hints)
+            for table in tables:
+                self._station.model.inputs_for(Source.of(table))
+            after = path.stat()
+        except (InputError, OSError) as error:  # half written, perhaps: it is read again when it changes
+            file.read, file.problem = True, str(error)
+            return
+        if f"{after.st_size}:{after.st_mtime_ns}" != file.stamp:
+            return
+        # Specimens are marked by their values, so a file that is copied again or has rows added repeats nothing.
+        fresh = []
+        for number, table in enumerate(tables):
+            for name, rows in table.by_specimen().items():
+                spectra = table.take(rows)
+                mark = (
+                    f"specimen/{file.name}/{number}/{name}",
+                    hashlib.sha256(spectra.values.tobytes()).hexdigest()[:32],
+                )
+                if self._station.outbox.mark(mark[0]) != mark[1]:
+                    fresh.append((name, _Scans(spectra, file, mark, time.monotonic())))
+        for name, scans in fresh:
+            queue = self._unpaired.setdefault(name, {}).setdefault(file.sensor, deque())
+            if all(waiting.mark != scans.mark for waiting in queue):
+                queue.append(scans)
+                file.unreported += 1
+        file.read, file.problem = True, None
+
+    def _report_paired(self) -> bool:
+        now, ready = time.monotonic(), list[str]()
+        all_read = all(file.read or now - file.since < self._source.wait_s for file in self._files.values())
+        for name, queues in self._unpaired.items():
+            overdue = all_read and now - min(queue[0].since for queue in queues.values()) > self._source.wait_s
+            if len(ready) < _AT_ONCE and (len(queues) == len(self._sensors) or overdue):
+                ready.append(name)
+        if not ready:
+            return False
+        taken = {name: self._take(name) for name in ready}
+        tables = [scans.spectra for together in taken.values() for scans in together]
+        for record in judge_specimens(tables, self._station.model, self._station.bins):
+            together = taken[record.specimen or ""]
+            marks = dict(scans.mark for scans in together)
+            for file in (scans.file for scans in together):
+                file.unreported -= 1
+                if not file.unreported:
+                    marks[f"file/{file.name}"] = file.stamp
+            first = together[0].spectra
+            mean = first.values.mean(axis=0, keepdims=True, dtype=np.float32)
+            self._station.report(Finding(record, record, first.axis, first.unit, mean), marks)
+        return True
+
+    def _take(self, name: str) -> list[_Scans]:
+        queues = self._unpaired[name]
+        together = [queues[sensor].popleft() for sensor in sorted(queues)]
+        self._unpaired[name] = {sensor: queue for sensor, queue in queues.items() if queue}
+        if not self._unpaired[name]:
+            del self._unpaired[name]
+        return together
+
+    def _problem(self) -> str | None:
+        now = time.monotonic()
+        bad = [file for file in self._files.values() if file.problem and now - file.since > self._source.wait_s]
+        if not bad:
+            return None
+        return f"{len(bad)} file(s) cannot be used; correct or remove them. {bad[0].name}: {bad[0].problem}"
+
+
+def _listing(folder: Path, sensor: PointSensor) -> Iterator[tuple[Path, os.stat_result]]:
+    for path in folder.glob(sensor.files):
+        if not path.name.startswith((".", "~")) and not path.name.lower().endswith(_TEMPORARY):
+            with suppress(FileNotFoundError):
+                if stat.S_ISREG((status := path.stat()).st_mode):
+                    yield path, status
+
+
+def _open_for_writing() -> set[str]:
+    """The files that the processes visible to us are writing. Other writers show only by changing the file."""
+    files = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            for link in (process / "fd").iterdir():
+                with suppress(OSError):
+                    if link.lstat().st_mode & stat.S_IWUSR:
+                        files.add(str(link.readlink()))
+    return files

@@ -1,0 +1,189 @@
+"""One station, from its config to its last record."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Protocol
+
+import msgspec
+
+from weftline.bins import Bins
+from weftline.errors import InputError
+from weftline.model import Model
+from weftline.records import now
+from weftline.reporting.alarms import Alarms
+from weftline.reporting.link import Link
+from weftline.reporting.outbox import Outbox
+from weftline.reporting.requests import Request
+from weftline_board import state
+from weftline_board.camera import GigeSource
+from weftline_board.config import Config, FolderSource
+from weftline_board.outputs import Outputs
+from weftline_board.station import health
+from weftline_board.station.belt import Belt
+from weftline_board.station.findings import Finding, Findings
+from weftline_board.station.folder import Folder
+from weftline_board.station.live import LiveBelt
+
+log = logging.getLogger(__name__)
+
+STALL_S = 10.0
+_UPKEEP_S = 0.25
+_DRAIN_PATIENCE_S, _DRAIN_ON_STOP_S = 10.0, 2.0
+
+
+class Sensor(Protocol):
+    @property
+    def state(self) -> str: ...
+
+    def run(self) -> None:
+        """Report findings until the source ends or the station is stopping, with a `beat` on every turn."""
+
+    def use(self, model: Model, bins: Bins) -> None:
+        """Change between pieces, or refuse and change nothing."""
+
+    def look_after(self) -> None:
+        """Raise and clear alarms. Called four times a second, from another thread."""
+
+    def close(self) -> None: ...
+
+
+def load_model(config: Config) -> tuple[Model, Bins]:
+    model = Model.load(config.model)
+    if model.simulated and config.is_live and not config.allow_simulated_model:
+        raise InputError(
+            f"{model.id} was trained on simulated data, so it cannot be trusted on real cloth.\n"
+            "Train a model on measured spectra, or set allow_simulated_model = true for a trial."
+        )
+    return model, Bins.load(config.bins, model)
+
+
+class Station:
+    def __init__(self, config: Config, answer: Callable[[str, Request], object]) -> None:
+        """The caller has claimed the state folder. `answer` deals with MQTT requests."""
+        self.config = config
+        self.model, self.bins = load_model(config)
+        self.alarms, self.findings = Alarms(), Findings()
+        self.listeners: list[Callable[[Finding], None]] = []  # called on the sensor's thread: they must not wait
+        self.stopping = threading.Event()
+        self.started = self._beaten = time.monotonic()
+        self._pause_file = config.state_dir / "paused"
+        self.paused = self._pause_file.exists()
+        self._run_id = os.urandom(8).hex()  # random, so that no clock, restored card or lost file repeats an id
+        with ExitStack() as parts:
+            self.outbox = Outbox(config.state_dir / "outbox.db", self.alarms, config.outbox_records)
+            parts.callback(self.outbox.close)
+            self.link = Link(config.mqtt, config.name, self.outbox, self.alarms, answer) if config.mqtt else None
+            if self.link:
+                parts.callback(self.link.close)
+            self.sensor = parts.enter_context(closing(self._open_sensor()))
+            line_rate_hz = self.sensor.line_rate_hz if isinstance(self.sensor, Belt) else None
+            self.outputs = parts.enter_context(closing(Outputs(config.outputs, self.bins.names, line_rate_hz)))
+            self._parts = parts.pop_all()
+
+    @property
+    def state(self) -> str:
+        return "stalled" if not self.advancing else "paused" if self.paused else self.sensor.state
+
+    @property
+    def advancing(self) -> bool:
+        """Whether the sensor's loop is turning."""
+        return time.monotonic() - self._beaten < STALL_S
+
+    def beat(self) -> None:
+        self._beaten = time.monotonic()
+
+    def run(self) -> None:
+        """Sort until the source ends or `stopping` is set, deliver what can be delivered, and close."""
+        log.info("Station %s starts, with model %s.", self.config.name, self.model.id)
+        over = threading.Event()
+        upkeep = threading.Thread(target=self._keep_up, args=(over,), name="upkeep", daemon=True)
+        with self._parts:
+            if self.link:
+                self.link.start()
+            upkeep.start()
+            try:
+                self.sensor.run()
+            finally:
+                self._beaten = math.inf
+                self.outputs.safe()
+                over.set()
+                upkeep.join()
+                self._report_missed()
+            self._deliver_the_rest()
+
+    def report(self, finding: Finding, marks: Mapping[str, str] | None = None) -> None:
+        record = finding.record.stamped(f"{self._run_id}-{self.findings.count + 1}", self.config.name)
+        finding = replace(finding, record=self.outputs.submit(record))
+        self.outbox.add(finding.record.to_json(), marks)
+        self.findings.add(finding)
+        for listener in self.listeners:
+            listener(finding)
+
+    def use(self, model: Model, bins: Bins) -> None:
+        self.outputs.check_bins(bins.names)
+        self.sensor.use(model, bins)
+        self.model, self.bins = model, bins
+
+    def pause(self) -> None:
+        """Stop sorting, with the outputs safe. It lasts through a restart: somebody may be at the ejectors."""
+        self.paused = True
+        self.outputs.safe()
+        self.sensor.look_after()
+        state.write_whole(self._pause_file, b"")
+
+    def resume(self) -> None:
+        self._pause_file.unlink(missing_ok=True)
+        self.paused = False
+        self.sensor.look_after()
+
+    def _open_sensor(self) -> Sensor:
+        source = self.config.source
+        if isinstance(source, FolderSource):
+            return Folder(self, source)
+        return LiveBelt(self, source) if isinstance(source, GigeSource) else Belt.replaying(self, source)
+
+    def _keep_up(self, over: threading.Event) -> None:
+        announced, was_connected, health_due = None, False, 0.0
+        while not over.is_set():
+            try:
+                self.sensor.look_after()
+                self._report_missed()
+                self.alarms.set("outputs", self.outputs.fault)
+                if self.link and (current := self.state) != announced:
+                    self.link.announce(announced := current)
+                connected = self.link is not None and self.link.connected
+                if time.monotonic() >= health_due or connected > was_connected:
+                    health_due = time.monotonic() + self.config.health_every_s
+                    health.raise_alarms(self)
+                    if self.link and connected:
+                        self.link.publish("health", health.of(self))
+                was_connected = connected
+                self.alarms.set("upkeep", None)
+            except Exception as error:  # sorting goes on, and so must the watch over it
+                if all(alarm.name != "upkeep" for alarm in self.alarms.active()):
+                    log.exception("The station's upkeep failed.")
+                self.alarms.set("upkeep", f"The station cannot look after itself: {error}")
+            over.wait(_UPKEEP_S)
+
+    def _report_missed(self) -> None:
+        """Pieces whose record names a bin that they never reached."""
+        for missed in self.outputs.take_missed():
+            notice = vars(missed) | {"station": self.config.name, "time": now()}
+            self.outbox.add(msgspec.json.encode(notice), topic="missed")
+
+    def _deliver_the_rest(self) -> None:
+        if link := self.link:
+            soon = time.monotonic() + _DRAIN_ON_STOP_S
+            link.drain(
+                _DRAIN_PATIENCE_S, lambda: self.stopping.is_set() and (not link.connected or time.monotonic() > soon)
+            )
+            link.publish("health", health.of(self))
+        log.info("Station %s ends, after %d records.", self.config.name, self.findings.count)
+        if waiting := self.outbox.waiting:
+            log.warning("%d records wait in the outbox. They go out when the station next has a broker.", waiting)

@@ -1,0 +1,186 @@
+"""Known swatches on the belt: the proof that a live station reads right, and its trend."""
+
+import logging
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from weftline.errors import InputError, suggest
+from weftline.fibres import eu_name
+from weftline.model import Model
+from weftline.records import now
+from weftline.terminal import finding as described
+from weftline_board.config import VerifyLimits
+from weftline_board.state import write_whole
+from weftline_board.station.findings import Finding
+
+log = logging.getLogger(__name__)
+
+KEPT = 500
+LEAST_IN_BLEND = 15.0  # percent, of a blend's second fibre
+_SEARCH_NM = 20.0
+
+
+@dataclass(frozen=True)
+class Swatch:
+    composition: dict[str, float]
+    labels: dict[str, str]
+
+    @classmethod
+    def parse(cls, words: Sequence[str], model: Model) -> "Swatch":
+        """From `cotton`, `polyester=65 cotton=35`, `65% polyester, 35% cotton` or `CLASSIFIER=CLASS`."""
+        pairs = [word.partition("=") for word in words]
+        labels = {name: label for name, _, label in pairs if name in model.classifiers}
+        for name, label in labels.items():
+            if label not in model.classifiers[name]:
+                raise InputError(f"{name} has no class {label!r}. {suggest(label, model.classifiers[name])}")
+        rest = " ".join(word for word, (name, _, _) in zip(words, pairs, strict=True) if name not in labels)
+        fibres = [eu_name(name) for name in re.findall(r"[^\W\d]+", rest)]
+        percents = [float(number.replace(",", ".")) for number in re.findall(r"\d+(?:[.,]\d+)?", rest)]
+        percents = percents or [100.0] * len(fibres)
+        for fibre in fibres:
+            if fibre not in model.fibres:
+                raise InputError(f"{model.id} does not measure {fibre!r}. {suggest(fibre, model.fibres)}")
+        whole = len(set(fibres)) == len(fibres) == len(percents) and abs(sum(percents) - 100) <= 0.5
+        if not (whole if model.fibres else labels):
+            example = "cotton, or: verify polyester=65 cotton=35" if model.fibres else "CLASSIFIER=CLASS"
+            raise InputError(f"Say what the whole swatch is, such as: verify {example}")
+        return cls({fibre: percent for fibre, percent in zip(fibres, percents, strict=True) if percent}, labels)
+
+    @property
+    def name(self) -> str:
+        shares = [f"{fibre}={percent:g}" for fibre, percent in sorted(self.composition.items())]
+        return " ".join(shares + [f"{name}={label}" for name, label in sorted(self.labels.items())])
+
+    @property
+    def is_blend(self) -> bool:
+        return sum(percent >= LEAST_IN_BLEND for percent in self.composition.values()) > 1
+
+
+class Trial(msgspec.Struct, frozen=True, kw_only=True):
+    time: str
+    optics: str
+    model: str
+    swatch: str
+    blend: bool
+    read: str
+    error_points: float | None
+    shift_nm: float | None  # since this swatch first passed
+    failure: str | None
+
+
+class _Stored(msgspec.Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    trials: tuple[Trial, ...] = ()
+    first_spectra: dict[str, tuple[list[float], list[float]]] = {}  # by swatch: wavelengths and reflectance
+
+
+class Verification:
+    """It holds once two swatches, one of them a blend, have passed since the last failure or change of optics."""
+
+    def __init__(self, folder: Path, limits: VerifyLimits) -> None:
+        self._path, self._limits = folder / "verification.json", limits
+        self._stored = _Stored()
+        try:
+            self._stored = msgspec.json.decode(self._path.read_bytes(), type=_Stored)
+        except FileNotFoundError:
+            pass
+        except msgspec.DecodeError as error:
+            log.error("%s cannot be read (%s), so the station must be verified again.", self._path, error)
+
+    @property
+    def trials(self) -> Sequence[Trial]:
+        return self._stored.trials
+
+    def holds_for(self, optics: str | None, model: Model) -> bool:
+        return self.failure(optics, model) is None
+
+    def failure(self, optics: str | None, model: Model) -> str | None:
+        """What is still needed."""
+        passed: dict[str, bool] = {}
+        for trial in reversed(self.trials):
+            if trial.failure or trial.optics != optics:
+                break
+            passed[trial.swatch] = trial.blend
+            if len(passed) > 1 and (any(passed.values()) or len(model.fibres) < 2):
+                return None
+        if not passed:
+            return (
+                "`verify` two known swatches, one of them a blend."
+                if len(model.fibres) > 1
+                else "`verify` two known swatches."
+            )
+        return "`verify` another swatch." if any(passed.values()) or len(model.fibres) < 2 else "`verify` a blend."
+
+    def judge(self, swatch: Swatch, finding: Finding, optics: str) -> Trial:
+        record, limits, first_spectra = finding.reading, self._limits, self._stored.first_spectra
+        error = shift = failure = None
+        if record.composition:
+            error = round(composition_error(record.composition, swatch.composition), 1)
+        region = next((place for place, region in enumerate(record.regions) if region.status != "masked"), 0)
+        spectrum = finding.spectra[region]
+        if swatch.name in first_spectra:
+            shift = shift_nm(finding.axis, spectrum, *map(np.array, first_spectra[swatch.name]))
+        if shift is not None and abs(shift) > limits.max_shift_nm:
+            failure = f"the wavelengths have shifted by {shift:+.1f} nm; check the wavelength file and the camera"
+        elif record.status != "ok":
+            failure = f"it reads as {record.status}; use a plain swatch without black, or `calibrate`"
+        elif error is not None and error > limits.tolerance_points:
+            failure = f"it is {error} points off, over {limits.tolerance_points:g}; check its label, or `calibrate`"
+        elif not swatch.labels.items() <= record.labels.items():
+            failure = "it is given another class"
+        elif swatch.name not in first_spectra:
+            first_spectra = first_spectra | {swatch.name: (finding.axis.tolist(), spectrum.tolist())}
+        trial = Trial(
+            time=now(),
+            optics=optics,
+            model=record.model,
+            swatch=swatch.name,
+            blend=swatch.is_blend,
+            read=described(record),
+            error_points=error,
+            shift_nm=shift,
+            failure=failure,
+        )
+        self._keep(_Stored(trials=(*self.trials[1 - KEPT :], trial), first_spectra=first_spectra))
+        return trial
+
+    def forget_spectra(self) -> None:
+        """For new swatches or another camera: shifts are measured from the next passes."""
+        self._keep(_Stored(trials=tuple(self.trials)))
+
+    def _keep(self, stored: _Stored) -> None:
+        self._stored = stored  # first, so that a failure counts even on a full disk
+        write_whole(self._path, msgspec.json.encode(stored))
+
+
+def composition_error(read: Mapping[str, float], true: Mapping[str, float]) -> float:
+    """The points of a piece that were given to the wrong fibre."""
+    return sum(abs(read.get(fibre, 0) - true.get(fibre, 0)) for fibre in {*read, *true}) / 2
+
+
+def shift_nm(
+    axis: NDArray[np.float64], spectrum: NDArray[np.float32], old_axis: NDArray[np.float64], old: NDArray[np.float64]
+) -> float | None:
+    """How far a spectrum's bands lie above an earlier one's; None if no shift makes the two alike.
+
+    Level, slope and depth are fitted too, since they change with how the swatch lies.
+    """
+    inside = (axis > old_axis[0] + _SEARCH_NM) & (axis < old_axis[-1] - _SEARCH_NM)
+    if inside.sum() < 10:
+        return None
+    shifts = np.arange(-_SEARCH_NM, _SEARCH_NM + 0.05, 0.1)
+    shifted = [np.interp(axis[inside] - shift, old_axis, old) for shift in shifts]
+    curves = np.log(np.maximum([spectrum[inside], *shifted], 1e-3))
+    trend = np.vander(np.linspace(-1, 1, curves.shape[1]), 3)
+    curves -= curves @ trend @ np.linalg.pinv(trend)
+    curves /= np.maximum(np.linalg.norm(curves, axis=1, keepdims=True), math.ulp(1))
+    likeness = curves[1:] @ curves[0]
+    return round(float(shifts[likeness.argmax()]), 1) + 0.0 if likeness.max() > 0.95 else None

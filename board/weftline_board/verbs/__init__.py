@@ -1,0 +1,10 @@
+"""The one table of commands, which the console and MQTT requests share.
+
+To add one, put `@verb` on a function in a module that is imported here. It takes a `Call` and the typed words,
+and returns what JSON can hold; the console draws that with `draw`.
+"""
+
+from weftline_board.verbs import commissioning, operating, reading  # noqa: F401
+from weftline_board.verbs.table import VERBS, Call, Verb, find
+
+__all__ = ["VERBS", "Call", "Verb", "find"]
