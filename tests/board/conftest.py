@@ -14,8 +14,12 @@ import time
 import tty
 from contextlib import ExitStack, suppress
 
+import numpy as np
 import pytest
+import tomlkit
 
+from weftline.capture.writer import LumoWriter
+from weftline.model import Model
 from weftline.reporting.broker import Broker
 from weftline.simulated.belt import SimulatedBelt
 from weftline.simulated.camera import SimulatedCamera
