@@ -1,0 +1,1 @@
+"""Make up what would otherwise be measured."""
