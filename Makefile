@@ -33,8 +33,8 @@ schema: .venv/dev.installed
 
 .PRECIOUS: .venv/%.installed
 .venv/%.installed: requirements/%.lock pyproject.toml .venv/tools.ready
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r $<
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
+	$(BIN)/uv pip install --no-config --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r $<
+	$(BIN)/uv pip install --no-config --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
 	touch $@
 
 apt_install = { $(SUDO) apt-get update -qq && \
