@@ -25,7 +25,7 @@ RUN /tools/bin/uv build --quiet --python /tools/bin/python --no-build-isolation 
     && install -d -m 1777 /image/tmp \
     && install -d -o 10001 -g 10001 /image/var/lib/weftline
 
-# No shell, package manager or compiler.
+# No shell, pip or compiler.
 FROM scratch
 COPY --from=build /image /
 ENV PATH=/usr/local/bin:/usr/bin LANG=C.UTF-8 SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt

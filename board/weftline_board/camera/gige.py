@@ -123,6 +123,8 @@ class GigeCamera:
                 self._serve()
             except CameraError as error:
                 self.error = error
+            except (OSError, MemoryError) as error:
+                self.error = CameraError(f"The camera cannot be opened: {error}.", "Lower `buffers`, or restart.")
             self.tried.set()
             self._closed.wait(RETRY_S)
 

@@ -147,7 +147,8 @@ class Stream:
     def _usable(self, buffer: int) -> bool:
         arv = self._arv
         if arv.buffer_get_status(buffer) != SUCCESS:
-            self._counters.incomplete_frames += 1
+            # The very first frame is excused: Aravis enlarges the socket's buffer only once it has begun to arrive.
+            self._counters.incomplete_frames += self._frame_id is not None or self.refused_since is not None
             return False
         arv.buffer_get_data(buffer, ctypes.byref(self._size))
         if arv.buffer_get_payload_type(buffer) != IMAGE or self._expected != (

@@ -1,6 +1,7 @@
 """The wavelength of each band. A camera does not know them: they come in its maker's calibration file."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -38,17 +39,19 @@ def read_wavelengths(path: Path) -> NDArray[np.float64]:
 
 
 def _table(text: str, path: Path) -> NDArray[np.float64]:
-    """The rows of numbers below any title, (rows, columns)."""
+    """The numbers that begin each row below any title, (rows, columns)."""
     rows: list[list[float]] = []
     for number, line in enumerate(text.splitlines(), 1):
         line = line.partition("#")[0].replace('"', "").strip(" \t,;")
         if "." not in line and re.search(r"\d\s*[;\s]\s*\d", line):
             line = line.replace(",", ".")  # something else parts the columns, so this is a decimal comma
-        cells = re.split(r"[\s,;]+", line)
-        if not line or not (rows or all(map(NUMBER.fullmatch, cells))):
+        cells = list(takewhile(NUMBER.fullmatch, re.split(r"[\s,;]+", line)))
+        if not line or not (rows or cells):
             continue
-        if not all(map(NUMBER.fullmatch, cells)) or (rows and len(cells) != len(rows[0])):
-            raise InputError(f"{path}, line {number}: {line[:40]!r} is not a row of numbers like those above it.")
+        if rows and len(cells) != len(rows[0]):
+            raise InputError(
+                f"{path}, line {number}: {line[:40]!r} has {len(cells)} numbers, but the first row has {len(rows[0])}."
+            )
         if re.fullmatch(r"\d{3,},\d+", line):
             raise InputError(f"{path}, line {number}: {line!r} may be one number or two. Use a decimal point.")
         rows.append([float(cell) for cell in cells])

@@ -21,10 +21,11 @@ def unpack(values: NDArray[np.uint8], packing: str) -> NDArray[np.uint16]:
         return np.empty(shape, np.uint16)
     words = cv2.cvtColor(values.reshape(1, -1, 3), cv2.COLOR_BGR2BGRA).view(np.uint32)
     if _high_byte_first(packing):
-        pairs = (words & 0xFFF0FF) << 4 | words >> 8 & 0xF
+        pairs = (words & 0xFFF0FF) * 16 | words >> 8 & 0xF
     else:
-        pairs = (words & 0xFFF000) << 4 | words & 0xFFF
-    return pairs.view(np.uint16).reshape(shape)
+        pairs = (words & 0xFFF000) * 16 | words & 0xFFF
+    counts: NDArray[np.uint16] = pairs.view(np.uint16).reshape(shape)
+    return counts
 
 
 def pack(counts: NDArray[np.uint16], packing: str) -> NDArray[np.uint8]:
@@ -33,7 +34,7 @@ def pack(counts: NDArray[np.uint16], packing: str) -> NDArray[np.uint8]:
     words = pairs >> 4
     if _high_byte_first(packing):
         words &= 0xFFF0FF
-        words |= (pairs & 0xF) << 8
+        words |= (pairs & 0xF) * 256
     else:
         words &= 0xFFF000
         words |= pairs & 0xFFF

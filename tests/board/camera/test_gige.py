@@ -7,6 +7,8 @@ import time
 import numpy as np
 import pytest
 
+import weftline
+from weftline.simulated.camera import FX17_NM, SimulatedCamera
 from weftline_board.camera import CameraError, check_camera, check_running
 from weftline_board.camera.aravis import LIBRARY
 from weftline_board.camera.formats import FORMATS
@@ -149,6 +151,22 @@ def test_doctor_tells_the_causes_apart(simulator, source_of, read, tmp_path):
     subprocess.run(["ip", "link", "set", "lo", "down"], check=True)
     subprocess.run(["ip", "address", "flush", "lo"], check=True)
     assert "No network interface leads" in failures()["camera"]
+
+
+def test_a_simulated_belt_of_full_size_reads_true_in_small_packets(gige_simulator, read):
+    simulator = gige_simulator("--pieces", 0)
+    reader = read(simulator.source, packet_bytes=1500, line_rate_hz=100)
+    references = SimulatedCamera().references
+    simulator.tell("white")
+    reader.until_level(references.white.mean(), within=1)
+    assert np.abs(reader.lines[max(reader.lines)] - references.white).max() < 20
+    simulator.tell("swatch nylon")
+    reader.until(lambda: reader.lines[max(reader.lines)].mean() < 0.9 * references.white.mean())
+    reflectance = (reader.lines[max(reader.lines)] - references.dark).sum(1) / (references.white - references.dark).sum(
+        1
+    )
+    [record] = weftline.Model.load().identify(reflectance[None], FX17_NM)
+    assert record.composition["polyamide"] > 90
 
 
 def test_the_simulator_refuses_bad_orders_and_carries_on(simulator, read):

@@ -24,10 +24,21 @@ class Plc:
             return words[at] << 16 | words[at + 1]
 
         return SimpleNamespace(
-            version=words[0], ready=ready, valid=valid, overrun=overrun, test=test,
-            heartbeat=words[2], epoch=words[3], counter=long(4), waiting=words[6], overruns=words[7],
-            sequence=words[10], ejector=words[11], columns=(words[12], words[13]),
-            edges=(long(14), long(16)), at_ejector=(long(18), long(20)),
+            version=words[0],
+            ready=ready,
+            valid=valid,
+            overrun=overrun,
+            test=test,
+            heartbeat=words[2],
+            epoch=words[3],
+            counter=long(4),
+            waiting=words[6],
+            overruns=words[7],
+            sequence=words[10],
+            ejector=words[11],
+            columns=(words[12], words[13]),
+            edges=(long(14), long(16)),
+            at_ejector=(long(18), long(20)),
             id=struct.pack(">32H", *words[30:]).rstrip(b"\0").decode(),
         )
 

@@ -23,6 +23,7 @@ DISCOVERY_BYTES, MOST_READ_BYTES = 0xF8, 536
 PACKET, LEADER, TRAILER = struct.Struct(">HHI"), struct.Struct(">HHQ5I2H"), struct.Struct(">HHI")
 IS_LEADER, IS_TRAILER, IS_DATA = (kind << 24 for kind in (1, 2, 3))
 IMAGE = 1
+UDP_SEGMENT, MOST_BURST_BYTES, MOST_BURST_PACKETS = 103, 65_507, 64
 FIRST_ID = 65_500  # so that every run meets the wrap from 65535 to 1
 
 
@@ -81,18 +82,21 @@ class Wire:
         step = (memory.word(registers.PACKET_SIZE) & 0xFFFF) - PACKET_HEADER_BYTES
         starts = range(0, len(data), step)
         leader = LEADER.pack(0, IMAGE, time.monotonic_ns(), int(memory["PixelFormat"]), columns, bands, 0, 0, 0, 0)
-        packets: list[tuple[bytes, bytes | memoryview]] = [
-            (PACKET.pack(DONE, frame_id, IS_LEADER), leader),
-            *((PACKET.pack(DONE, frame_id, IS_DATA | n), data[at : at + step]) for n, at in enumerate(starts, 1)),
-            (PACKET.pack(DONE, frame_id, IS_TRAILER | len(starts) + 1), TRAILER.pack(0, IMAGE, bands)),
-        ]
+        trailer = TRAILER.pack(0, IMAGE, bands)
+        head = [(PACKET.pack(DONE, frame_id, IS_LEADER), memoryview(leader))]
+        body = [(PACKET.pack(DONE, frame_id, IS_DATA | n), data[at : at + step]) for n, at in enumerate(starts, 1)]
+        tail = [(PACKET.pack(DONE, frame_id, IS_TRAILER | len(starts) + 1), memoryview(trailer))]
         if fault == "incomplete":
-            del packets[frame_id % len(packets)]
+            del (head, body, tail)[frame_id % 3][0]
+        # The kernel cuts a burst into packets, at a fraction of the cost of sending each.
+        cut = [(socket.SOL_UDP, UDP_SEGMENT, struct.pack("H", PACKET.size + step))]
+        burst = min(MOST_BURST_BYTES // (PACKET.size + step), MOST_BURST_PACKETS)
         # Only ever to the controller, whatever address it wrote.
         target = (self._controller[0], memory.word(registers.STREAM_PORT) & 0xFFFF)
         with suppress(OSError):
-            for packet in packets:
-                self._stream.sendmsg(packet, (), 0, target)
+            for packets in (head, *(body[at : at + burst] for at in range(0, len(body), burst)), tail):
+                if packets:
+                    self._stream.sendmsg([part for packet in packets for part in packet], cut, 0, target)
 
     def _release(self) -> None:
         self._controller = None
