@@ -1,0 +1,110 @@
+"""`multitask` trained on blends that are mixed from the measured fibres."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from weftline.errors import InputError
+from weftline.model.bundle import Bundle
+from weftline.model.composition import range_for
+from weftline.preprocess import Source
+from weftline_training.composition.cards import card_of
+from weftline_training.composition.examples import measured, mixed, seen_through
+from weftline_training.composition.limits import entry_of, limits_from
+from weftline_training.composition.mixing import Ranged, axis_for, blocks_for, folds_of, lessons, on_axis, taught
+from weftline_training.composition.network import Schedule, predicted
+from weftline_training.composition.swatches import Swatches, checked_fibres
+from weftline_training.composition.unmixing import learn_fabrics
+from weftline_training.composition.validation import Validation, pooled
+from weftline_training.method import Prediction, Tables
+from weftline_training.progress import counted
+from weftline_training.tables import composition_of, features_of, specimens_of
+
+FOLD_EFFORT = (
+    0.35  # of the final network's spectra and steps. A weaker network makes the interval err on the wide side.
+)
+GUARD_ROWS = 4000
+
+
+class Augmented:
+    """A range's network is trained when first needed, so a comparison on one sensor pays for one."""
+
+    def __init__(self, tables: Tables, schedule: Schedule, blends: int, kubelka: bool) -> None:
+        self._tables, self._schedule, self._blends, self._kubelka = tables, schedule, blends, kubelka
+        self._fibres = checked_fibres(tables)
+        self._swatches = Swatches.of(tables, self._fibres, axis_for(tables, self._fibres))
+        self._fabrics = learn_fabrics(self._swatches.means())
+        self._blocks = blocks_for(self._swatches.nm)
+        self._lesson = lessons(self._fabrics, self._swatches, blends, self._random(0), kubelka)
+        self._networks: dict[int, Ranged] = {}
+
+    @property
+    def curves(self) -> Mapping[str, Sequence[float]]:
+        return {"training": self._network(min(self._networks, default=0)).losses}
+
+    def predict(self, tables: Tables) -> Prediction:
+        parts = []
+        for table in tables:
+            try:
+                network = self._network(range_for(self._blocks, Source.of(table)))
+            except InputError as refusal:
+                raise InputError(f"{table.source}: {refusal}") from refusal
+            features = np.nan_to_num(features_of([table], network.block))
+            parts.append((features, *predicted(network.weights, features, len(self._fibres))))
+        features, answer, hidden = map(np.concatenate, zip(*parts, strict=True))
+        return Prediction(
+            specimens_of(tables), self._fibres, composition_of(tables, self._fibres), answer, features, hidden
+        )
+
+    def export(self, held_out: Tables) -> Bundle:
+        nm, rng, validations = self._swatches.nm, self._random(1), self._validations()
+        unseen = mixed(self._fabrics, GUARD_ROWS, rng, self._kubelka)
+        if held_out:
+            unseen += measured(Swatches.of(held_out, self._fibres, nm))
+        ranges, files, notes = [], self._fabrics.files(), {}
+        for place, validation in enumerate(counted(validations, "Training")):
+            limits = limits_from(validation.blends, validation.specimens)
+            entry, some, notes[place] = self._network(place).exported(
+                limits, seen_through(unseen, nm, self._blocks[place], rng)
+            )
+            ranges.append(entry)
+            files |= some
+        more = {
+            f"error on simulated blends of them, to {block.axis[-1]:g} nm": np.mean(
+                [one.errors.mean() for one in done.blends]
+            )
+            for block, done in zip(self._blocks, validations, strict=True)
+        }
+        composition = entry_of(self._fibres, ranges)
+        if held_out:
+            prediction, tested_on, more = self.predict(held_out), "held-out specimens", {}
+        else:
+            prediction = pooled(validations, self._fibres)
+            tested_on = "specimens, each held out of one fold"
+        card = card_of(composition, self._tables, prediction, tested_on, more, {"export": notes[0]})
+        return Bundle(composition=composition, cards=(card,), files=files)
+
+    def _random(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._schedule.seed, *purpose])
+
+    def _network(self, place: int) -> Ranged:
+        if place not in self._networks:
+            examples = on_axis(self._lesson, self._swatches.nm, self._blocks[place], self._random(2, place))
+            self._networks[place] = taught(self._blocks[place], examples, self._schedule)
+        return self._networks[place]
+
+    def _validations(self) -> list[Validation]:
+        """Fibres are learned, blends mixed and networks trained afresh without each fold."""
+        folds, rng = folds_of(self._swatches), self._random(3)
+        if not folds:
+            raise InputError("No specimen can be held out to test the model. Give two or more of some fibre.")
+        schedule = replace(self._schedule, steps=round(FOLD_EFFORT * self._schedule.steps))
+        validations = [Validation() for _ in self._blocks]
+        for held in counted(folds, "Cross-validating"):
+            rest = self._swatches.take(~held)
+            lesson = lessons(learn_fabrics(rest.means()), rest, round(FOLD_EFFORT * self._blends), rng, self._kubelka)
+            for block, validation in zip(self._blocks, validations, strict=True):
+                network = taught(block, on_axis(lesson, rest.nm, block, rng), schedule)
+                validation.add(network, self._fabrics, self._swatches.take(held).means(), rng)
+        return validations

@@ -1,0 +1,199 @@
+"""Each fibre's absorption, learned from swatches of known composition, pure or blended."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.polynomial import polyfit, polyval
+from numpy.typing import NDArray
+
+from weftline.preprocess import Axis, Rows
+from weftline.simulated.fabrics import USUAL_COARSENESS, USUAL_THICKNESS, Fabrics, kubelka_munk
+from weftline_training.composition import chemistry
+from weftline_training.composition.swatches import Swatches
+
+Floats = NDArray[np.float64]
+
+THICKNESSES = USUAL_THICKNESS * np.geomspace(0.3, 1 / 0.3, 13)
+WAYS = 6  # principal ways in which the specimens of a fibre differ
+PURE = 0.9
+STRENGTH_SPREAD = 0.08  # yarns lie unevenly in a blend, so a fibre shows more or less than its share
+ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class _Fits:
+    absorption: Floats  # (swatches, bands) for each unit of mass, without baseline; NaN where not measured
+    strength: Floats  # (swatches,)
+    misfit: Floats  # (swatches,) relative
+
+
+def learn_fabrics(swatches: Swatches, known: Fabrics | None = None) -> Fabrics:
+    """With `known`, whose fibres come first, the swatches correct it for another instrument and add their fibres."""
+    nm, labelled = swatches.nm, swatches.take(swatches.labelled)
+    fractions, layers = labelled.fractions.astype(np.float64), _unsaturated(labelled.reflectance, swatches.nm)
+    middle = layers[:, len(THICKNESSES) // 2]
+    anchor = np.zeros((0, len(nm))) if known is None else known.means.astype(np.float64)
+    spread = np.nanstd(middle, axis=1, keepdims=True).clip(1e-9)
+    # The first guess sets the baseline for good, and strong spectra have the least of it.
+    weights = np.square(spread[:, 0] / spread.mean()) + 0.01
+    means = _solve(fractions, middle / spread * (anchor.std() if known else 1), weights, anchor)
+    for _ in range(ROUNDS):
+        fits = _fit(layers, _predicted(fractions, means), nm)
+        weights = 1 / (1 + np.square(fits.misfit / (2 * np.median(fits.misfit) + 0.02)) ** 2)
+        means = _solve(fractions, fits.absorption, weights, anchor)
+        means -= np.nanmin(means, axis=1, keepdims=True)
+        means *= _scales(means, fits, fractions, labelled, len(anchor))[:, None]
+    fits = _fit(layers, _predicted(fractions, means), nm)
+    residuals = _level(_held(fits.absorption - _predicted(fractions, means)), nm) * np.sqrt(weights)[:, None]
+
+    variations = []
+    for place, fibre in enumerate(swatches.fibres):
+        shares = fractions[:, place] ** 2
+        ways = residuals * shares[:, None] / np.sqrt(max(shares.sum() - 1, 1))
+        if known is not None and place < len(anchor):
+            means[place] = np.where(np.isnan(means[place]), anchor[place], means[place])
+            ways = np.vstack([ways, known.variations[place, 1:], (means[place] - anchor[place]) / 2])
+        elif len(relatives := _relatives(swatches, fibre, means[place])):
+            means[place] = _continued(means[place], relatives.mean(axis=0))
+            differences = relatives - means[place]
+            means[place] += differences.mean(axis=0) / (1 + 2 * shares.sum() ** 2)
+            ways = np.vstack([ways, 0.3 * differences / np.sqrt(len(relatives))])
+        means[place] = _held(means[place, None])[0]
+        variations.append(np.vstack([STRENGTH_SPREAD * means[place], _principal(ways)]))
+    blends = labelled.fractions
+    if known is not None:
+        blends = np.vstack([blends, np.pad(known.blends, ((0, 0), (0, len(means) - len(anchor))))])
+    blends = np.unique(blends.round(3), axis=0)
+    return Fabrics(swatches.fibres, nm, means.astype(np.float32), np.array(variations, np.float32), blends)
+
+
+def per_mass(swatches: Swatches, fabrics: Fabrics) -> tuple[Rows, Rows]:
+    """Each labelled swatch's own fractions and absorption, to mix it with others. Its gaps follow its fibres."""
+    swatches = swatches.take(swatches.labelled)
+    predicted = swatches.fractions.astype(np.float64) @ fabrics.means
+    fits = _fit(_unsaturated(swatches.reflectance, swatches.nm), predicted, swatches.nm)
+    absorption = predicted + _level(_held(fits.absorption - predicted), swatches.nm)
+    return swatches.fractions, absorption.astype(np.float32)
+
+
+def _level(rows: Floats, nm: Axis) -> Floats:
+    levelled: Floats = rows - polyval(nm, polyfit(nm, rows.T, 1))
+    return levelled
+
+
+def _unsaturated(reflectance: NDArray[np.float32], nm: Axis) -> Floats:
+    """(swatches, thicknesses, bands): the K / S that gives each spectrum, for each thickness that the cloth may have.
+
+    A sensor's gain is unknown, so the brightest band counts as absorbing nothing.
+    """
+    relative = reflectance / np.nanmax(reflectance, axis=1, keepdims=True)
+    absorptions = np.geomspace(1e-6, 30, 600, dtype=np.float32)
+    curves = (kubelka_munk(absorptions, thickness) for thickness in THICKNESSES)
+    return np.stack([np.interp(-relative, -curve / curve[0], absorptions) for curve in curves], axis=1)
+
+
+def _slopes(values: Floats) -> Floats:
+    """Bands are compared by their slopes, in which a baseline counts for little."""
+    return values[..., 3:] - values[..., :-3]
+
+
+def _predicted(fractions: Floats, means: Floats) -> Floats:
+    return np.where((fractions > 0) @ np.isnan(means), np.nan, fractions @ np.nan_to_num(means))
+
+
+def _fit(layers: Floats, predicted: Floats, nm: Axis) -> _Fits:
+    """For each swatch the thickness, strength and baseline with which it best matches its predicted absorption."""
+    baselines = np.stack([np.ones_like(nm), (nm - nm.mean()) / np.ptp(nm), np.exp((nm[0] - nm) / 120)])
+    doubt = 1 + 0.15 * np.square(np.log(THICKNESSES / USUAL_THICKNESS))
+    found = []
+    for options, expected in zip(layers, predicted, strict=True):
+        terms, slopes = _slopes(np.vstack([expected, baselines[1:]])), _slopes(options)
+        have = ~np.isnan(slopes[0] + terms[0])
+        amounts = np.linalg.lstsq(terms[:, have].T, slopes[:, have].T, rcond=None)[0].T
+        strengths = amounts[:, 0].clip(1e-9)
+        misfits = np.linalg.norm(slopes[:, have] - amounts @ terms[:, have], axis=1)
+        misfits /= strengths * np.linalg.norm(terms[0, have])
+        best = np.argmin(misfits * doubt)
+        absorption = (options[best] - amounts[best, 1:] @ baselines[1:]) / strengths[best]
+        found.append((absorption - np.nanmean(absorption - expected), strengths[best], misfits[best]))
+    return _Fits(*map(np.array, zip(*found, strict=True)))
+
+
+def _solve(fractions: Floats, absorption: Floats, weights: Floats, anchor: Floats) -> Floats:
+    """(fibres, bands) by least squares at each band; NaN where no swatch of a fibre has it.
+
+    Each row of `anchor` counts as one more pure swatch.
+    """
+    fractions = np.vstack([fractions, np.eye(fractions.shape[1])[: len(anchor)]])
+    absorption, weights = np.vstack([absorption, anchor]), np.append(weights, np.ones(len(anchor)))
+    counted = ~np.isnan(absorption) * weights[:, None]
+    normal = np.einsum("sb,sf,sg->bfg", counted, fractions, fractions) + 1e-6 * np.eye(fractions.shape[1])
+    means = np.linalg.solve(normal, ((counted * np.nan_to_num(absorption)).T @ fractions)[..., None])[..., 0].T
+    return np.where((fractions > 0).T @ ~np.isnan(absorption), means, np.nan)
+
+
+def _ch_area(absorption: Floats, nm: Axis) -> float:
+    band = absorption[(nm >= chemistry.CH_BAND_NM[0]) & (nm <= chemistry.CH_BAND_NM[1])]
+    if nm[0] > chemistry.CH_BAND_NM[0] + 15 or nm[-1] < chemistry.CH_BAND_NM[1]:
+        return float("nan")
+    return float((band - np.linspace(band[:3].mean(), band[-3:].mean(), len(band))).sum() * (nm[1] - nm[0]))
+
+
+def _scales(means: Floats, fits: _Fits, fractions: Floats, swatches: Swatches, fixed: int) -> Floats:
+    """How much stronger each fibre's absorption must be for mixing to go by mass.
+
+    Blends of known ratio say so. Lacking those, the C-H band does, or else the fibre is taken to be of usual
+    coarseness.
+    """
+    count = len(means)
+    equations, wanted = list(0.5 * np.eye(count)), [0.0] * count
+    for place, fibre in enumerate(swatches.fibres):
+        pure = fractions[:, place] >= PURE
+        area = _ch_area(means[place], swatches.nm)
+        if not pure.any():
+            equations[place] *= 0.01  # it is known only through its blends, which set its strength too
+        elif fibre in chemistry.CH_MMOL_PER_G and area > 0:
+            wanted[place] = 0.5 * np.log(chemistry.CH_MMOL_PER_G[fibre] / area)
+        elif place >= fixed:
+            wanted[place] = 0.5 * np.log(np.median(fits.strength[pure]) / USUAL_COARSENESS)
+    for shares, absorption in zip(fractions, fits.absorption, strict=True):
+        present = np.flatnonzero(shares)
+        terms, slopes = np.vstack([_slopes(means[present]), np.ones(means.shape[1] - 3)]), _slopes(absorption)
+        have = ~np.isnan(slopes + terms.sum(axis=0))
+        amounts = np.linalg.lstsq(terms[:, have].T, slopes[have], rcond=None)[0][:-1]
+        clear = (shares[present] >= 0.15) & (amounts > 0.03)
+        if clear.sum() > 1:
+            ratios = np.log(amounts[clear] / shares[present[clear]])
+            picks = np.eye(count)[present[clear]]
+            equations += list(picks - picks.mean(axis=0))
+            wanted += list(ratios - ratios.mean())
+    scales: Floats = np.exp(np.linalg.lstsq(np.array(equations), np.array(wanted), rcond=None)[0])
+    return scales
+
+
+def _relatives(swatches: Swatches, fibre: str, mean: Floats) -> Floats:
+    """(n, bands): materials of the same chemistry, at the strength of the fibre's C-H band."""
+    related = np.isin(swatches.labels, chemistry.RELATIVES.get(fibre, ())) & ~swatches.labelled
+    related &= ~np.isnan(swatches.reflectance).any(axis=1)
+    if not related.any() or not _ch_area(mean, swatches.nm) > 0:
+        return np.zeros((0, len(mean)))
+    powders = _unsaturated(swatches.reflectance[related], swatches.nm)[:, -1]  # they are measured in thick layers
+    return np.array([one * _ch_area(mean, swatches.nm) / _ch_area(one, swatches.nm) for one in powders])
+
+
+def _continued(mean: Floats, guide: Floats) -> Floats:
+    """`mean` with its gaps following the shape of `guide`."""
+    continued: Floats = guide + _held((mean - guide)[None])[0]
+    return continued
+
+
+def _held(rows: Floats) -> Floats:
+    """Gaps bridged, and ends held level."""
+    bands = np.arange(rows.shape[1])
+    return np.array([np.interp(bands, bands[~np.isnan(row)], row[~np.isnan(row)]) for row in rows])
+
+
+def _principal(ways: Floats) -> Floats:
+    """(WAYS, bands) that keep most of the variance of the slopes."""
+    turn = np.linalg.svd(_slopes(ways), full_matrices=False)[0][:, :WAYS]
+    return np.pad(turn.T @ ways, ((0, WAYS - turn.shape[1]), (0, 0)))
