@@ -1,5 +1,6 @@
 """The numbers of a table, read fast and held lean."""
 
+import math
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weftline.errors import InputError
-from weftline.files.cells import Mark, decimal_mark, is_number, number
+from weftline.files.cells import Mark, decimal_mark, is_number, is_value, number
 from weftline.files.declarations import declaration
 from weftline.files.hints import Hints
 from weftline.files.labels import is_summary
@@ -79,12 +80,12 @@ class Body:
         try:
             numbers = _decode_numbers(f"[{run}]")
         except (msgspec.MsgspecError, RecursionError):
-            return None
+            numbers = _with_gaps(run)
         return ((texts + trailing)[: len(self._others)], numbers) if len(numbers) == len(self._columns) else None
 
     def _cell_by_cell(self, line: int, cells: list[str]) -> tuple[list[str], list[float] | None]:
         picked = pick(cells, self._columns)
-        if not any(is_number(cell.rstrip("% ")) for cell in picked):
+        if not any(is_value(cell) for cell in picked):
             self._check_aside(line, cells)
             return [" ".join(cells).strip()], None
         if len(cells) <= max(self._columns) or any(cell.strip() for cell in cells[self._width :]):
@@ -106,6 +107,15 @@ class Body:
                 raise self._sheet.error(line, f"the {said[0]} changes here. Save one file for each.")
         elif self._others and len(cells) >= self._width and sum(bool(cell.strip()) for cell in cells) > 1:
             raise self._sheet.error(line, f"{cells[0].strip()[:60]!r} has no values. Fill the row or remove it.")
+
+
+def _with_gaps(run: str) -> list[float]:
+    """Numbers that JSON does not take, such as blanks, "nan" and ".5". Nothing, if the row needs a closer look."""
+    try:
+        numbers = [float(cell or "nan") for cell in run.split(",")]
+    except ValueError:
+        return []
+    return numbers if "_" not in run and any(map(math.isfinite, numbers)) else []
 
 
 def pick(cells: list[str], columns: Sequence[int]) -> list[str]:

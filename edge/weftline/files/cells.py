@@ -47,6 +47,11 @@ def is_number(cell: str) -> bool:
     return bool(_SPELLINGS["point"].fullmatch(cell) or _SPELLINGS["comma"].fullmatch(cell))
 
 
+def is_value(cell: str) -> bool:
+    """A number, perhaps with a percent sign."""
+    return is_number(cell.rstrip("% "))
+
+
 def decimal_mark(cells: Iterable[str]) -> Mark | None:
     """The mark shown by the first number that can be read in only one way."""
     for cell in map(plain, cells):

@@ -17,13 +17,15 @@ from weftline.spectra import Spectra
 _FILE_HEADINGS = ("file", "filename", "file name", "path")
 
 
-def read_columns(path: Path, hints: Hints, is_key: Callable[[str], bool], needs: str) -> TextColumns:
+def read_text_columns(path: Path, hints: Hints, is_key: Callable[[str], bool], needs: str) -> TextColumns:
     """A sheet of text whose header has a column for which `is_key` holds. `needs` describes it for messages."""
 
     def parse(sheet: Sheet) -> TextColumns:
         def known(index: int) -> int:
             cells = sheet.head[index][1]
-            usable = any(map(is_key, cells)) and sum(map(bool, cells)) > 1
+            usable = any(map(is_key, cells)) and (
+                sum(map(bool, cells)) > 1 or standard_heading(cells[0]) == "composition"
+            )
             return sum(is_key(cell) or is_label_heading(cell) for cell in cells) if usable else 0
 
         index = max(range(min(30, len(sheet.head))), key=known)
@@ -62,13 +64,14 @@ class LabelSheet:
             return specimen_rank(heading) is not None or key(heading) in (*_FILE_HEADINGS, key(hints.specimen or "id"))
 
         needs = "a 'specimen' or 'file' column, and beside it 'label', 'composition' or a column for each fibre"
-        texts = read_columns(path, replace(hints, sheet=None), is_key, needs)
+        texts = read_text_columns(path, replace(hints, sheet=None), is_key, needs)
         self._name = texts.name
         files = next((texts.cells.pop(name) for name in list(texts.cells) if key(name) in _FILE_HEADINGS), None)
         heading = texts.specimen_heading(hints.specimen)
         specimens = texts.take_specimen(heading) if heading else None
         self._renames = specimens if files else None
-        entries = list(zip(*texts.cells.values(), strict=True)) or [()] * len(texts.places)
+        said = [*texts.cells.values(), *([] if self._renames is None else [self._renames.tolist()])]
+        entries = list(zip(*said, strict=True)) or [()] * len(texts.places)
         self._rows: dict[str, int] = {}
         for row, name in enumerate(files or ([] if specimens is None else specimens.tolist())):
             earlier = self._rows.setdefault(key(name), row)

@@ -10,11 +10,13 @@ from weftline.files import opus
 from weftline.files.cells import from_text
 from weftline.files.contents import Contents, Settled, settle
 from weftline.files.hints import Hints
+from weftline.files.in_columns import read_columns
+from weftline.files.in_rows import read_rows
 from weftline.files.jcamp import read_jcamp
 from weftline.files.label_sheet import LabelSheet
-from weftline.files.sheets import WORKBOOKS
+from weftline.files.layout import InRows, find_layout
+from weftline.files.sheets import WORKBOOKS, Sheet, read_sheet
 from weftline.files.spc import read_spc
-from weftline.files.table import read_table
 from weftline.spectra import Spectra
 
 MOST_TEXT_MB = 4096  # streamed
@@ -83,7 +85,12 @@ def _contents(path: Path, hints: Hints) -> Contents:
         return read_spc(path)
     if is_jcamp or suffix in _JCAMP:
         return read_jcamp(path, hints)
-    return read_table(path, hints)
+    return read_sheet(path, hints, lambda sheet: _table(sheet, hints))
+
+
+def _table(sheet: Sheet, hints: Hints) -> Contents:
+    layout = find_layout(sheet, hints)
+    return read_rows(sheet, layout, hints) if isinstance(layout, InRows) else read_columns(sheet, layout, hints)
 
 
 def _names(paths: list[Path], files: list[Settled]) -> list[str]:

@@ -92,9 +92,11 @@ def _sheet(name: str, separator: str, rows: Iterator[Row]) -> Sheet:
 
 def _separator(lines: list[str]) -> str:
     """The one that cuts the longest run of lines into equally many cells."""
-    lines = [re.sub(r'"[^"]*"', "", line) if '"' in line else line for line in lines if line.strip()]
     if lines and (told := re.fullmatch(r"sep=(.)\n", lines[0])):
         return told[1]
+    text = "".join(lines)
+    unquoted = re.sub(r'(?<![^,;|\s])(?:"[^"]*")+', "", text) if '"' in text else text
+    lines = [line for line in unquoted.split("\n") if line.strip()]
 
     def longest_run(separator: str) -> int:
         runs = groupby(line.count(separator) for line in lines)

@@ -41,13 +41,13 @@ def names_an_axis(text: str) -> bool:
 
 
 def quantity_in(text: str) -> Stored | None:
-    text = key(text)
+    text = key(text.replace("ABS ", "") if text != "ABS" else "")  # a plastic, in capitals
     return next((name for name, words in _QUANTITIES.items() if re.search(_whole(words), text)), None)
 
 
 def names_only_a_quantity(text: str) -> bool:
     """True of "Absorbance (AU)", "%T" and "value"; false of "shirt %T", which also names a specimen."""
-    return not _FILLER.sub("", re.sub(_whole("|".join(_QUANTITIES.values())), " ", key(text)))
+    return text != "ABS" and not _FILLER.sub("", re.sub(_whole("|".join(_QUANTITIES.values())), " ", key(text)))
 
 
 def scale_in(text: str) -> Literal["fraction", "percent"] | None:

@@ -1,0 +1,267 @@
+import csv
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from weftline.errors import InputError
+from weftline.files import Hints, read_spectra, reading, write_table
+from weftline.spectra import Spectra
+
+NIR = Hints(axis="nm", quantity="reflectance")
+AXIS = [1000.5, 1010, 1020, 1030]
+VALUES = [[0.51, 0.52, 0.5, 0.54], [0.31, 0.35, 0.33, 0.3]]
+CLEAN = "specimen,1000.5,1010,1020,1030\nshirt,0.51,0.52,0.5,0.54\nsock,0.31,0.35,0.33,0.3\n"
+COLUMNS = "Wavelength (nm),shirt,sock\n1000.5,0.51,0.31\n1010,0.52,0.35\n1020,0.5,0.33\n1030,0.54,0.3\n"
+seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(text, hints=NIR, name="table.csv"):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return read_spectra([tmp_path / name], hints)[0]
+
+    return run
+
+
+def assert_clean(spectra):
+    assert spectra.specimen.tolist() == ["shirt", "sock"]
+    assert (spectra.axis.tolist(), spectra.unit, spectra.quantity) == (AXIS, "nm", "reflectance")
+    np.testing.assert_allclose(spectra.values, VALUES, rtol=1e-6)
+
+
+SAVINGS = {
+    "as it is": str,
+    "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "padded": lambda text: text.replace(",", " , "),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": lambda text: "".join(
+        f'"{line}"\n' for line in text.replace(",", '","').splitlines()
+    ).replace(".", ","),
+    "thousands": lambda text: re.sub(r"\b1(0\d\d)", r"1.\1", text.replace(",", ";").replace(".", ",")),
+    "sep line": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "title": lambda text: "Scans of 3 May; bench 2, lamp 1\n\nOperator:,night shift\n,,\n" + text,
+    "empty rows": lambda text: text.replace("\n", "\n\n,,,,\n  \n"),
+    "empty columns": lambda text: "".join(f",{line},,\n" for line in text.splitlines()),
+    "footer": lambda text: text + "Exported by the lab\n",
+    "no leading zeros": lambda text: text.replace(",0.", ",."),
+    "percent signs": lambda text: re.sub(r",(0\.\d+)", lambda found: f",{float(found[1]):.0%}", text),
+}
+
+
+@pytest.mark.parametrize("table", [CLEAN, COLUMNS], ids=["rows", "columns"])
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_ways_of_saving(read, table, saving):
+    assert_clean(read(SAVINGS[saving](table)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sample ID,1030,1020,1010,1000.5\nshirt,54,50,52,51\nsock,30,33,35,31\n",
+        "1000.5,1010,1020,1030,Name\n0.51,0.52,0.5,0.54,shirt\n0.31,0.35,0.33,0.3,sock\n",
+        ",X1000.5,X1010,X1020,X1030\nshirt,0.51,0.52,0.5,0.54\nsock,0.31,0.35,0.33,0.3\n",
+        "specimen,1000.5 nm,1010 nm,1020 nm,1030 nm\n,%R,%R,%R,%R\nshirt,51,52,50,54\nsock,31,35,33,30\n",
+        CLEAN + "Total,0.82,0.87,0.83,0.84\n",
+        CLEAN.replace("sock", CLEAN.splitlines()[0] + "\nsock"),
+        "# axis: nm,,,,\n# Quantity: Reflectance,,,,\n" + CLEAN,
+        "nm  shirt  sock\n1030  0.54  0.3\n1020  0.5  0.33\n1010  0.52  0.35\n1000.5  0.51  0.31\n",
+        ",nm,shirt,sock,note\n0,1000.5,.51,.31,ok\n1,1010,.52,.35,\n2,1020,.5,.33,\n3,1030,.54,.3,\n",
+        "shirt,,sock,\nWavelength (nm),%R,Wavelength (nm),%R\n"
+        "1000.5,51,1000.5,31\n1010,52,1010,35\n1020,50,1020,33\n1030,54,1030,30\n",
+    ],
+)
+def test_layouts(read, text):
+    assert_clean(read(text))
+
+
+def test_labels_above_spectra_in_columns(read):
+    spectra = read(COLUMNS.replace("sock\n", "sock\nlabel,top,foot\ncotton,100,20\nwool,0,80\n"))
+    assert_clean(spectra)
+    assert spectra.columns["label"].tolist() == ["top", "foot"]
+    assert spectra.fibres["wool"].tolist() == [0, 80]
+
+
+def test_numbered_specimens_are_no_axis(read):
+    spectra = read("id,1000,1010,1020\n101,.5,.4,.3\n102,.5,.4,.2\n103,.5,.4,.1\n104,.5,.4,.1\n")
+    assert (spectra.specimen.tolist(), spectra.axis[0]) == (["101", "102", "103", "104"], 1000)
+
+
+def test_names_and_notes_do_not_set_the_quantity(read):
+    assert read("nm,ABS\n1000,.5\n1010,.4\n1020,.5\n").quantity == "reflectance"
+    assert_clean(read("Last mode,Transmission\n" + CLEAN))
+
+
+def test_missing_bands(read):
+    spectra = read(CLEAN.replace("0.52", "").replace("0.31", "#N/A").replace("0.33", "inf"))
+    assert np.argwhere(np.isnan(spectra.values)).tolist() == [[0, 1], [1, 0], [1, 2]]
+
+
+SQUARE = ",1000,1010,1020\n200,.5,.4,.3\n300,.5,.4,.2\n400,.5,.4,.1\n"
+COUNTS = "specimen;1000;1010;1020\na;1,234;2,345;3,456\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "hints", "option", "settling", "first"),
+    [
+        (CLEAN, Hints(axis="nm"), "--quantity", {"quantity": "absorbance"}, 0.51),
+        (CLEAN, Hints(quantity="absorbance"), "--axis", {"axis": "cm-1"}, 0.51),
+        (CLEAN.replace("0.51,0.52,0.5,0.54", "51,52,50,54"), NIR, "--scale", {"scale": "percent"}, 0.51),
+        ("nm,%R\n1000,0.5\n1010,0.6\n1020,0.5\n", NIR, "--scale", {"scale": "fraction"}, 0.5),
+        (SQUARE, NIR, "--layout", {"layout": "columns"}, 0.5),
+        (COUNTS, Hints("nm", "intensity"), "--decimal", {"decimal": "point"}, 1234),
+        (COUNTS, Hints("nm", "intensity"), "--decimal", {"decimal": "comma"}, 1.234),
+        (CLEAN.replace("specimen", "Stoff"), NIR, "--specimen", {"specimen": "stoff"}, 0.51),
+        (CLEAN.replace("specimen", "Stoff"), NIR, "--specimen", {"specimen": "row"}, 0.51),
+        (CLEAN.replace("sock", "Größe").encode("cp1252"), NIR, "--encoding", {"encoding": "cp1252"}, 0.51),
+        (CLEAN.encode("utf-16"), NIR, "--encoding", {"encoding": "utf-16"}, 0.51),
+    ],
+)
+def test_an_ambiguity_names_the_option_that_settles_it(read, text, hints, option, settling, first):
+    with pytest.raises(InputError, match=option):
+        read(text, hints)
+    assert read(text, replace(hints, **settling)).values[0, 0] == pytest.approx(first)
+
+
+def test_the_file_outranks_the_options(read):
+    spectra = read("# axis: cm-1\n# quantity: absorbance\n# sensor: atr\n" + CLEAN, replace(NIR, sensor="other"))
+    assert (spectra.unit, spectra.quantity, spectra.sensor) == ("cm-1", "absorbance", "atr")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is empty"),
+        (CLEAN.splitlines()[0], "no spectra"),
+        ("just some words\n", "no spectra"),
+        (CLEAN[:-10], "line 3: 3 cells"),
+        (CLEAN.replace("sock", "sock, left"), "line 3: 6 cells"),
+        (CLEAN.replace("0.35", "0.3S"), "line 3: '0.3S' is not a number"),
+        (CLEAN.replace("sock", ""), "line 3: the specimen is blank"),
+        (CLEAN.replace("sock", "Shirt"), "is 'Shirt' the specimen 'shirt'"),
+        (CLEAN.replace("0.51,0.52,0.5,0.54", ",,,"), "line 2: 'shirt' has no values"),
+        (CLEAN.replace("0.51,0.52,0.5,0.54", "sat,sat,sat,sat"), "line 2: 'shirt' has no values"),
+        (CLEAN.replace("1010", "#REF!"), "no place on the axis"),
+        (COLUMNS.replace("1000.5", "n/a"), "no place on the axis"),
+        (CLEAN + CLEAN.replace("1030", "1040"), "line 4: a second header"),
+        ("# quantity: reflectance\n" + CLEAN + "# quantity: absorbance\n" + CLEAN, "quantity changes"),
+        ("# quantity: reflectanse\n" + CLEAN, "Did you mean 'reflectance'"),
+        ("# axis: um\n" + CLEAN, "cannot be in um"),
+        (CLEAN.replace(",0.", ",900"), "cannot be reflectance"),
+        (CLEAN.replace("shirt", '"shirt'), "never closed"),
+        ("specimen,nm,value\na,1000,.5\na,1010,.5\na,1020,.5\nb,1030,.5\n", "one value in each row"),
+        (COLUMNS + "".join(COLUMNS.splitlines(True)[1:]), "more than once"),
+    ],
+)
+def test_bad_tables(read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+
+
+def test_size_limit(read, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_TEXT_MB", 1)
+    with pytest.raises(InputError, match="larger than 1 MB"):
+        read(CLEAN + "\n" * 2**20)
+
+
+def test_workbooks(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the scans"])
+    for name in ("May", "June"):
+        sheet = book.create_sheet(name)
+        for row in [["Title"], [], [None, "specimen", *AXIS], [None, "shirt", *VALUES[0]], [None, "sock", *VALUES[1]]]:
+            sheet.append(row)
+        book.save(tmp_path / f"{name}.xlsx")
+    assert_clean(read_spectra([tmp_path / "May.xlsx"], NIR)[0])
+    with pytest.raises(InputError, match=r"'May', 'June'.*--sheet"):
+        read_spectra([tmp_path / "June.xlsx"], NIR)
+    assert_clean(read_spectra([tmp_path / "June.xlsx"], replace(NIR, sheet="June"))[0])
+
+
+def test_files_of_one_name(tmp_path):
+    """Two folders of one sensor hold different specimens; two sensors hold the same one."""
+    texts = {"cotton": "nm,%R\n1000,50\n1010,51\n1020,50\n", "mir": "cm-1,%T\n600,50\n700,51\n800,50\n"}
+    paths = []
+    for folder, text in {**texts, "wool": texts["cotton"]}.items():
+        (tmp_path / folder).mkdir()
+        paths.append(tmp_path / folder / "1.csv")
+        paths[-1].write_text(text)
+    assert [one.specimen[0] for one in read_spectra(paths[:2])] == ["1", "1"]
+    assert [one.specimen[0] for one in read_spectra(paths[::2])] == ["cotton/1", "wool/1"]
+
+
+def test_rows_past_the_head_are_read_alike(read):
+    rows = [f"s{number};0,{number + 1:04};0,5;0,25" for number in range(1000)]
+    rows[700], rows[800] = '"s;700";0,0701;;0,25', "#800;0,0801;0,5;2,5e-1"
+    spectra = read("specimen;1000;1010;1020\n" + "\n".join(rows))
+    np.testing.assert_allclose(spectra.values[:, 0], np.arange(1, 1001) / 10_000, rtol=1e-6)
+    assert spectra.specimen[[700, 800, 999]].tolist() == ["s;700", "#800", "s999"]
+
+
+texts = st.text(st.sampled_from("ab=+-@#'\",;\t\n é漢1."), min_size=1, max_size=8).map(str.strip).filter(bool)
+
+
+@seeded
+@given(st.lists(st.tuples(texts, texts, st.integers(0, 100)), min_size=1, max_size=6), st.integers(0, 2**32 - 1))
+def test_written_tables_come_back_and_run_nothing(tmp_path, rows, seed):
+    rng = np.random.default_rng(seed)
+    names, notes, shares = map(np.array, zip(*rows, strict=True))
+    values = rng.uniform(0, 3, (len(rows), 5)).astype(np.float32)
+    values[rng.random(values.shape) < 0.2] = np.nan
+    values[:, 2] = 0.5
+    fibres = {"cotton": shares.astype(float), "kapok": 100.0 - shares}
+    flags = rng.choice([0, 1, np.nan], len(rows))
+    axis = np.linspace(900, 1700, 5) + rng.random(5)
+    written = Spectra(values, axis, "nm", "reflectance", names, "fx 17", fibres, flags, {"=note": notes}, True)
+    write_table(tmp_path / "out.csv", written)
+    (back,) = read_spectra([tmp_path / "out.csv"])
+    np.testing.assert_allclose(back.values, values, rtol=1e-5)
+    np.testing.assert_allclose(back.axis, axis, rtol=1e-9)
+    np.testing.assert_equal(
+        (back.specimen, back.columns, back.fibres, back.carbon_black, back.sensor, back.simulated),
+        (names, {"=note": notes}, fibres, flags, "fx 17", True),
+    )
+    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+        assert not [cell for row in csv.reader(file) for cell in row if cell.startswith(tuple("=+-@"))]
+
+
+@settings(seeded, max_examples=400)
+@given(
+    st.sampled_from(
+        [CLEAN, COLUMNS, "# axis: nm\n" + CLEAN.replace("specimen", "specimen,wool").replace("t,", "t,5,")]
+    ),
+    st.lists(st.tuples(st.integers(0, 100), st.integers(0, 9), st.text(',;\t\n" #%.e-09nm[', max_size=3)), max_size=4),
+)
+def test_a_damaged_table_is_read_or_refused(read, text, edits):
+    for at, cut, put in edits:
+        text = text[:at] + put + text[at + cut :]
+    try:
+        spectra = read(text)
+    except InputError:
+        return
+    assert spectra.values.shape == (len(spectra.specimen), len(spectra.axis))
+    assert (np.diff(spectra.axis) > 0).all()
+
+
+def test_a_plain_table_needs_no_heavy_library(tmp_path):
+    (tmp_path / "a.csv").write_text("# axis: nm\n# quantity: reflectance\n" + CLEAN)
+    script = """
+import sys, weftline.files.options
+assert "numpy" not in sys.modules
+weftline.files.read_spectra(["a.csv"])
+assert not {"pandas", "scipy", "spectral", "python_calamine", "cv2"} & set(sys.modules)
+sys.modules["python_calamine"] = None
+open("a.xlsx", "w").close()
+weftline.files.read_spectra(["a.xlsx"])
+"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "needs the 'files' extra" in result.stderr
