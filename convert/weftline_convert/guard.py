@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
 from weftline.errors import InputError
 from weftline.model.network import Network
 from weftline.preprocess import Rows
-
 from weftline_convert.tflite import Forward, convert
 
 Outputs = Mapping[str, Rows]
@@ -64,7 +64,6 @@ def export(
     forward: Forward, held_out: Rows, fitted: Outputs, measures: list[Measure], calibration: Rows | None = None
 ) -> Exported:
     """Convert a model whose own outputs for the held-out features are `fitted`: to int8 if there is a calibration."""
-    examples = held_out[np.linspace(0, len(held_out) - 1, KNOWN_ANSWERS).astype(int)]
     nearest: tuple[float, float, Measure] | None = None
     for ranges, rows in [("float", None)] if calibration is None else _calibrations(calibration):
         network = Network(convert(forward, held_out.shape[1], rows))
@@ -76,13 +75,23 @@ def export(
             key=lambda found: found[0],
         )
         if worst[0] <= 1:
-            return Exported(network, ranges, errors, examples)
+            return Exported(network, ranges, errors, _steady(network, held_out))
         nearest = worst if nearest is None or worst[0] < nearest[0] else nearest
     assert nearest is not None
     raise InputError(
         f"Export refused: the .tflite file adds {nearest[1]:.2f} points of {nearest[2].name} on held-out specimens, "
         f"and the limit is {nearest[2].limit:g}.\nLook for outliers, or try another --preprocess or --seed."
     )
+
+
+def _steady(network: Network, features: Rows) -> Rows:
+    """A few rows for the known answers: none that a processor's rounding could tip, as at a tie between neighbours."""
+    rows = features[np.linspace(0, len(features) - 1, 4 * KNOWN_ANSWERS).astype(int)]
+    answers, moved = network(rows), np.zeros(len(rows))
+    for nudge in np.random.default_rng(0).normal(1, 1e-4, (8, *rows.shape)).astype(np.float32):
+        for name, values in network(rows * nudge).items():
+            moved = np.maximum(moved, np.abs(values - answers[name]).max(axis=1))
+    return np.take(rows, np.argsort(moved > 0.02, kind="stable")[: 2 * KNOWN_ANSWERS : 2], axis=0)
 
 
 def _calibrations(features: Rows) -> Iterator[tuple[str, Rows]]:

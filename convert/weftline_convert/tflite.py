@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+
 from weftline.errors import needs_extra
 from weftline.preprocess import Rows
 

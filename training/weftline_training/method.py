@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
 from weftline.model.bundle import Bundle
 from weftline.preprocess import Rows
 from weftline.spectra import Spectra

@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import click
-from weftline.errors import InputError
-from weftline.options import PATH
 
+from weftline.errors import InputError, suggest
+from weftline.options import PATH
 from weftline_training.method import Method
 from weftline_training.methods import methods
 
 
-def with_method_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add every method's options. Each is None unless given, because defaults differ between methods."""
+def with_method_options(command: Callable[..., None], but: str = "") -> Callable[..., None]:
+    """Add every method's options but one. Each is None unless given, because defaults differ between methods."""
     uses: dict[str, list[tuple[str, Any, Any, str]]] = {}
     for name, method in methods().items():
         kinds = get_type_hints(method)
         for one in fields(method):
-            if "help" in one.metadata:
+            if "help" in one.metadata and one.name != but:
                 uses.setdefault(one.name, []).append((name, kinds[one.name], one.default, one.metadata["help"]))
     for key, users in reversed(uses.items()):
         _, kind, _, help = users[0]
@@ -42,7 +42,27 @@ def configured(method: type[Method], options: Mapping[str, Any], strict: bool = 
     given = {key: value for key, value in options.items() if value is not None}
     if strict and (foreign := sorted(given.keys() - own)):
         raise InputError(f"{method.name} has no option --{foreign[0].replace('_', '-')}. See: weftline train --help")
+    for key in given.keys() & {"epochs", "batch", "rate", "neighbours", "components"}:
+        if not given[key]:
+            raise InputError(f"--{key} must be above 0.")
     return method(**{key: value for key, value in given.items() if key in own})
+
+
+def variant(text: str) -> tuple[type[Method], dict[str, Any]]:
+    """A method with options of its own, from words like `deep-cnn:blocks=3:drop-outliers=true`."""
+    name, *pairs = (word.strip() for word in text.split(":"))
+    if (method := methods().get(name.lower())) is None:
+        raise InputError(f"There is no method {name!r}. {suggest(name, methods())}")
+    kinds, options = get_type_hints(method), {}
+    own = [one.name for one in fields(method)]
+    for key, _, value in (pair.replace("-", "_", pair.partition("=")[0].count("-")).partition("=") for pair in pairs):
+        if key not in own:
+            raise InputError(f"{method.name} has no option {key!r}. {suggest(key, own)}")
+        try:
+            options[key] = click.types.convert_type(_click_type(kinds[key]))(value)
+        except click.BadParameter as error:
+            raise InputError(f"{text}: {error.message}") from error
+    return method, options
 
 
 def _click_type(kind: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
 from weftline.preprocess import Rows
 from weftline_convert import tensorflow
-
 from weftline_training.progress import counted
 
 Examples = tuple[Rows, Sequence[NDArray[Any]]]  # features, and targets with the same rows

@@ -3,12 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from weftline_training.method import Prediction
+from weftline.bins import Bins
+from weftline.model import Model
+from weftline.specimens import judge_specimens
+from weftline_training.method import Prediction, Tables
 
 
 def errors_of(prediction: Prediction) -> NDArray[np.float64]:
     """(rows,) NaN where unknown. For compositions the composition error; for classes 1 if wrong and 0 if right."""
-    errors: NDArray[np.float64] = np.abs(prediction.answer - prediction.truth).sum(axis=1) / 2
+    errors: NDArray[np.float64] = np.maximum(prediction.truth - prediction.answer, 0).sum(axis=1)
     return errors
 
 
@@ -31,11 +34,10 @@ def confusion(prediction: Prediction) -> NDArray[np.int64]:
 def figures(prediction: Prediction, task: str) -> dict[str, float]:
     """The headline first. Compositions count each specimen once, and classes each spectrum, as the papers do."""
     if task == "classes":
-        counts = confusion(prediction)
-        present = counts.sum(axis=1) > 0
+        right, spectra = np.diag(confusion(prediction)), np.nansum(prediction.truth, axis=0)
         found = {
-            "accuracy %": 100 * np.trace(counts) / counts.sum(),
-            "balanced accuracy %": 100 * np.mean(np.diag(counts)[present] / counts.sum(axis=1)[present]),
+            "accuracy %": 100 * right.sum() / spectra.sum(),
+            "balanced accuracy %": 100 * np.mean(right[spectra > 0] / spectra[spectra > 0]),
         }
     else:
         means = by_specimen(prediction)
@@ -43,3 +45,54 @@ def figures(prediction: Prediction, task: str) -> dict[str, float]:
         found = {"composition error": errors_of(means).mean()}
         found |= {f"MAE {fibre}": error for fibre, error in zip(means.names, absolute, strict=True)}
     return {name: round(float(value), 2) for name, value in found.items()}
+
+
+def headline_error(prediction: Prediction, task: str) -> float:
+    """What methods are ranked by: percent of spectra wrong, or the specimens' mean composition error."""
+    return float(
+        100 * np.nanmean(errors_of(prediction)) if task == "classes" else errors_of(by_specimen(prediction)).mean()
+    )
+
+
+def bundle_figures(model: Model, tables: Tables, prediction: Prediction) -> dict[str, float]:
+    """What the exported bundle makes of the same specimens, through the runtime and free to abstain."""
+    truth = by_specimen(prediction)
+    records = {record.specimen: record for record in judge_specimens(tables, model, Bins.load(None, model))}
+    errors = []
+    for name, row in zip(truth.specimen.tolist(), truth.truth, strict=True):
+        record = records[name]
+        if record.composition:
+            errors.append(np.abs([record.composition[fibre] for fibre in truth.names] - row).sum() / 2)
+        errors += [100 * (row[truth.names.index(label)] == 0) for label in record.labels.values()]
+    found = {"bundle: specimens answered %": 100 * len(errors) / len(truth.specimen)}
+    if errors:
+        found[f"bundle: {'composition error of answers' if model.fibres else 'wrong answers %'}"] = float(
+            np.mean(errors)
+        )
+    return {name: round(value, 2) for name, value in found.items()}
+
+
+def class_table(prediction: Prediction) -> list[tuple[str, int, float, float, float]]:
+    """Each class's spectra, sensitivity, specificity and F1. What has no cases to count is NaN."""
+    counts, spectra = confusion(prediction), np.nansum(prediction.truth, axis=0)
+    right, claimed = np.diag(counts), counts.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        specificity = 1 - (claimed - right) / (spectra.sum() - spectra)
+        columns = (spectra.astype(int), right / spectra, specificity, 2 * right / (spectra + claimed))
+    return list(zip(prediction.names, *(column.tolist() for column in columns), strict=True))
+
+
+def micro_f1(prediction: Prediction) -> float:
+    counts = confusion(prediction)
+    return float(2 * np.trace(counts) / (counts.sum() + np.nansum(prediction.truth)))
+
+
+def rrmse(truth: NDArray[np.floating], answer: NDArray[np.floating]) -> float:
+    """The root mean squared error, in percent of the mean true value."""
+    return float(100 * np.sqrt(np.mean(np.square(answer - truth))) / truth.mean()) if truth.any() else np.nan
+
+
+def fisher_ratio(features: NDArray[np.floating], kinds: NDArray[np.generic]) -> float:
+    """The scatter between classes over that within them."""
+    within = sum(features[kinds == kind].var(axis=0).sum() * np.mean(kinds == kind) for kind in np.unique(kinds))
+    return float(features.var(axis=0).sum() / within - 1) if within else np.inf

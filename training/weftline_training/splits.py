@@ -4,10 +4,18 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
-from weftline.errors import InputError, suggest
-from weftline.spectra import Spectra
 
-from weftline_training.tables import column_of, composition_of, features_of, fibres_of, only, shared_block, specimens_of
+from weftline.errors import InputError, suggest
+from weftline_training.tables import (
+    column_of,
+    composition_of,
+    features_of,
+    fibres_of,
+    only,
+    same_sensor,
+    shared_block,
+    specimens_of,
+)
 
 if TYPE_CHECKING:
     from weftline_training.method import Method, Tables
@@ -115,7 +123,7 @@ def _groups(tables: "Tables", strata: dict[str, str], column: str) -> dict[str, 
 
 def _kennard_stone(tables: "Tables", strata: dict[str, str]) -> Fold:
     """In each kind, the specimens whose mean spectra lie farthest apart are fitted to, and the rest is held out."""
-    like_first = [table for table in tables if table.unit == tables[0].unit and _overlap(table, tables[0])]
+    like_first = [table for table in tables if same_sensor(tables[0], table)]
     values, owners = np.nan_to_num(features_of(like_first, shared_block(like_first))), specimens_of(like_first)
     held = []
     for names in _by_kind({name: kind for name, kind in strata.items() if name in owners}):
@@ -130,8 +138,3 @@ def _kennard_stone(tables: "Tables", strata: dict[str, str]) -> Fold:
             nearest = np.minimum(nearest, distances[chosen[-1]])
         held += [name for number, name in enumerate(names) if number not in chosen]
     return held
-
-
-def _overlap(one: Spectra, other: Spectra) -> bool:
-    shared = min(one.axis[-1], other.axis[-1]) - max(one.axis[0], other.axis[0])
-    return bool(shared > 0.5 * min(np.ptp(one.axis), np.ptp(other.axis)))

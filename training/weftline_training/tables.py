@@ -4,8 +4,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+
 from weftline.errors import InputError
 from weftline.preprocess import Block, Rows, Source
+from weftline.preprocess.block import convertible
+from weftline.preprocess.missing import uncovered
 from weftline.spectra import Spectra
 
 MOST_MISSING = 0.1  # of a table's spectra; a band that more of them lack is left out of the model
@@ -44,16 +47,30 @@ def composition_of(tables: Sequence[Spectra], fibres: Sequence[str]) -> NDArray[
     return np.concatenate(parts)
 
 
-def shared_block(tables: Sequence[Spectra], span: tuple[float, float] | None = None, most: int = 0) -> Block:
+def same_sensor(one: Spectra, other: Spectra) -> bool:
+    """Whether two tables measure the same thing over much the same range, so that one model can learn from both."""
+    if not convertible(one.quantity, other.quantity) or (one.unit == "raman-cm-1") != (other.unit == "raman-cm-1"):
+        return False
+    axis = Source.of(other).axis_in(one.unit)
+    shared = min(one.axis.max(), axis.max()) - max(one.axis.min(), axis.min())
+    return bool(shared > 0.5 * min(np.ptp(one.axis), np.ptp(axis)))
+
+
+def shared_block(
+    tables: Sequence[Spectra],
+    span: tuple[float, float] | None = None,
+    most: int = 0,
+    most_missing: float = MOST_MISSING,
+) -> Block:
     """The bands that all tables cover within `span`: those of the coarsest table, thinned to at most `most`."""
     first = tables[0]
     measured = [
-        np.sort(Source.of(table).axis_in(first.unit)[np.isnan(table.values).mean(axis=0) <= MOST_MISSING])
+        np.sort(Source.of(table).axis_in(first.unit)[np.isnan(table.values).mean(axis=0) <= most_missing])
         for table in tables
     ]
     for table, axis in zip(tables, measured, strict=True):
         if len(axis) < 2:
-            raise InputError(f"{table.source}: nearly every band is blank in over {MOST_MISSING:.0%} of the spectra.")
+            raise InputError(f"{table.source}: nearly every band is blank in over {most_missing:.0%} of the spectra.")
     low, high = max(axis[0] for axis in measured), min(axis[-1] for axis in measured)
     if span:
         low, high = max(low, span[0]), min(high, span[1])
@@ -62,6 +79,8 @@ def shared_block(tables: Sequence[Spectra], span: tuple[float, float] | None = N
         ranges = ", ".join(f"{t.source} {axis[0]:g}-{axis[-1]:g}" for t, axis in zip(tables, measured, strict=True))
         within = f" within {span[0]:g}-{span[1]:g}" if span else ""
         raise InputError(f"The tables share too few bands{within} ({ranges} {first.unit}).")
+    for axis in measured:
+        grid = grid[~uncovered(grid, axis)]
     if most:
         grid = grid[:: -(-len(grid) // most)]
     quantities = {table.quantity for table in tables}

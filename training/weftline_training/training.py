@@ -4,20 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
-from weftline.model import Model
-from weftline.model.bundle import Bundle
-from weftline.model.card import Table
 
+from weftline.model import Model
+from weftline.model.card import Card, Table
 from weftline_training.method import Fitted, Method, Prediction, Tables
-from weftline_training.scores import figures
+from weftline_training.scores import bundle_figures, figures
 from weftline_training.tables import specimens_of
 
 
 @dataclass(frozen=True)
 class Trained:
     model: Model  # the bundle, loaded as the station would
+    method: Method
     fitted: Fitted  # to all but the held-out specimens
     prediction: Prediction | None  # of the held-out specimens
+
+    @property
+    def card(self) -> Card:
+        return self.model.bundle.cards[0]
+
+    def with_card(self, **changes: object) -> "Trained":
+        card = msgspec.structs.replace(self.card, **changes)
+        return replace(self, model=Model.of(replace(self.model.bundle, cards=(card,))))
 
 
 def train(
@@ -30,32 +38,25 @@ def train(
     bundle = fitted.export(held_out)
     (card,) = bundle.cards
     if prediction is not None and not card.figures:
-        tested_on = f"{len(set(specimens_of(held_out)))} held-out specimens, without abstaining"
-        if method.refit:
-            tested_on += "; the model was then fitted to all specimens"
-        card = msgspec.structs.replace(card, figures=figures(prediction, method.task), tested_on=tested_on)
+        found = figures(prediction, method.task) | bundle_figures(Model.of(bundle), held_out, prediction)
+        card = msgspec.structs.replace(
+            card, figures=found, tested_on=f"{len(set(specimens_of(held_out)))} held-out specimens"
+        )
     if method.refit and held_out:
         bundle = method.fit(tables).export(held_out)
-        (final,) = bundle.cards
-        details = final.details | {key: card.details[key] for key in card.details.keys() & {"export"}}
-        card = msgspec.structs.replace(final, figures=card.figures, tested_on=card.tested_on, details=details)
-    bundle = _signed(replace(bundle, name=name, cards=(card,)), tables, method, credit)
-    return Trained(Model.of(bundle), fitted, prediction)
-
-
-def _signed(bundle: Bundle, tables: Tables, method: Method, credit: Sequence[str]) -> Bundle:
-    data = tuple(
-        Table(
-            name=table.source,
-            sensor=table.sensor,
-            specimens=len(set(table.specimen)),
-            spectra=len(table),
-            simulated=table.simulated,
+        card = msgspec.structs.replace(
+            card,
+            tested_on=f"{card.tested_on}, before the model was fitted to all",
+            details=bundle.cards[0].details | {"export": card.details["export"]},
         )
-        for table in tables
-    )
-    (card,) = bundle.cards
     card = msgspec.structs.replace(
-        card, method=method.name, options=method.settings(), data=data, credit=(*card.credit, *credit)
+        card, method=method.name, options=method.settings(), data=_data(tables), credit=(*card.credit, *credit)
     )
-    return replace(bundle, cards=(card,))
+    return Trained(Model.of(replace(bundle, name=name, cards=(card,))), method, fitted, prediction)
+
+
+def _data(tables: Tables) -> tuple[Table, ...]:
+    return tuple(
+        Table(name=t.source, sensor=t.sensor, specimens=len(set(t.specimen)), spectra=len(t), simulated=t.simulated)
+        for t in tables
+    )

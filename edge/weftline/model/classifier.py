@@ -1,6 +1,7 @@
 """A classifier: its entry in the manifest, and from spectra of one or more sensors to a class or an abstention."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Annotated
 
 import msgspec
@@ -49,6 +50,23 @@ def winners(probabilities: Rows, thresholds: Sequence[float]) -> NDArray[np.intp
     return np.where(passed.sum(axis=1) == 1, passed.argmax(axis=1), best)
 
 
+def block_for(blocks: Sequence[Block], source: Source) -> int:
+    """Which of a classifier's sensors this is: by name, or else by what it covers. Refuses one that is none."""
+    named = [number for number, block in enumerate(blocks) if block.sensor and block.sensor == source.sensor]
+    fitting, refusals = [], []
+    for number in named or range(len(blocks)):
+        try:
+            blocks[number].check(source)
+            fitting.append(number)
+        except InputError as refusal:
+            refusals.append(str(refusal))
+    if not fitting:
+        raise InputError(" Or else: ".join(dict.fromkeys(refusals)))
+    if len(fitting) > 1:
+        raise InputError(f"These spectra could be {' or '.join(blocks[n].title for n in fitting)}. Give --sensor.")
+    return fitting[0]
+
+
 class Classifier:
     def __init__(self, entry: ClassifierEntry, files: Mapping[str, bytes]) -> None:
         self.entry = entry
@@ -63,29 +81,16 @@ class Classifier:
         return {"classes": list(self.entry.classes), "inputs": [block.describe() for block in self.entry.blocks]}
 
     def block_for(self, source: Source) -> int:
-        """Which of the classifier's sensors this is. Refuses one that is none of them."""
-        blocks = dict(enumerate(self.entry.blocks))
-        named = {number: block for number, block in blocks.items() if block.sensor and block.sensor == source.sensor}
-        fitting, refusals = [], []
-        for number, block in (named or blocks).items():
-            try:
-                msgspec.structs.replace(block, steps=()).fit_to(source)
-                fitting.append(number)
-            except InputError as refusal:
-                refusals.append(str(refusal))
-        if not fitting:
-            raise InputError(f"Classifier '{self.entry.name}': {' '.join(dict.fromkeys(refusals))}")
-        if len(fitting) > 1:
-            sensors = " or ".join(str(blocks[number].sensor) for number in fitting)
-            raise InputError(f"Classifier '{self.entry.name}': these spectra could be {sensors}. Give --sensor.")
-        return fitting[0]
+        try:
+            return block_for(self.entry.blocks, source)
+        except InputError as refusal:
+            raise InputError(f"Classifier '{self.entry.name}': {refusal}") from refusal
 
     def missing(self, present: Sequence[int]) -> str | None:
         """Why the classifier cannot answer from these blocks, if it cannot."""
         if any(set(blocks) <= set(present) for blocks, _, _ in self._members):
             return None
-        absent = (block for number, block in enumerate(self.entry.blocks) if number not in present)
-        names = (block.sensor or f"{block.axis[0]:g}-{block.axis[-1]:g} {block.unit}" for block in absent)
+        names = (block.title for number, block in enumerate(self.entry.blocks) if number not in present)
         return f"'{self.entry.name}' also needs a spectrum from {' and '.join(names)}"
 
     def fit_to(self, sources: Sequence[Source], places: Mapping[int, int]) -> Callable[[Sequence[Rows]], Verdicts]:
@@ -99,16 +104,16 @@ class Classifier:
 
         def classify(values: Sequence[Rows]) -> Verdicts:
             read = {number: reader(values[places[number]]) for number, reader in readers.items()}
-            probabilities, strange = [], []
+            probabilities, distances = [], []
             for blocks, network, novelty in members:
                 features = read[blocks[0]][0] if len(blocks) == 1 else np.hstack([read[block][0] for block in blocks])
                 probabilities.append(network(features)["probabilities"])
-                strange.append(novelty(features).tolist())
-            fused = fuse(probabilities)
-            sure, best = fused.max(axis=1).tolist(), winners(fused, entry.thresholds).tolist()
+                distances.append(novelty(features))
+            fused, farthest = fuse(probabilities), reduce(np.maximum, distances)
+            best = winners(fused, entry.thresholds).tolist()
             reasons = [
-                foreign if not max(distances) <= 1 else None if confidence > entry.min_confidence else unsure
-                for confidence, *distances in zip(sure, *strange, strict=True)
+                foreign if not distance[n] <= 1 else None if max(chances) > entry.min_confidence else unsure
+                for n, chances, distance in zip(best, fused.tolist(), farthest.tolist(), strict=True)
             ]
             for _, lacking in read.values():
                 if lacking is not None:

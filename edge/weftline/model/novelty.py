@@ -12,16 +12,15 @@ from weftline.preprocess import Rows
 
 @dataclass(frozen=True)
 class Novelty:
-    """The distance to the nearest landmark, in units of the distance that is still usual around that landmark.
+    """The Mahalanobis distance to each class, as a share of the most that is usual for that class.
 
-    Landmarks are means of training spectra. They lie in the space of `basis`, and what a spectrum has outside that
-    space counts in full.
+    Specimens of one class differ mainly in a few directions: brightness, moisture, dye. Those count for less.
     """
 
-    centre: Rows  # (features,)
-    basis: Rows  # (features, components), orthonormal
-    landmarks: Rows  # (landmarks, components)
-    radii: Rows  # (landmarks,)
+    means: Rows  # (classes, features)
+    directions: Rows  # (features, n), orthonormal
+    discounts: Rows  # (n,) how much of a squared distance in each direction does not count
+    radii: Rows  # (classes,)
 
     @classmethod
     def load(cls, name: str, files: Mapping[str, bytes]) -> "Novelty":
@@ -31,14 +30,19 @@ class Novelty:
         return {f"{name}/novelty-{part.name}.npy": array_bytes(getattr(self, part.name)) for part in fields(self)}
 
     @cached_property
-    def _terms(self) -> tuple[Rows, Rows, Rows]:
-        return -2 * self.landmarks.T, np.square(self.landmarks).sum(axis=1), np.square(self.radii)
+    def _terms(self) -> tuple[Rows, Rows, Rows, Rows, Rows]:
+        centre = self.means.mean(axis=0)
+        kept = (self.directions * (1 - np.sqrt(1 - self.discounts))).T.copy()
+        means = self.means - centre
+        means -= means @ self.directions @ kept
+        return centre, kept, -2 * means.T, np.square(means).sum(axis=1), np.square(self.radii)
 
     def __call__(self, features: Rows) -> Rows:
-        """(rows,) squared distances; above 1 is foreign."""
-        doubled, lengths, radii = self._terms
-        centred = features - self.centre
-        squared = centred @ self.basis @ doubled + lengths
-        squared += np.einsum("rf,rf->r", centred, centred)[:, None]
-        nearest: Rows = (squared / radii).min(axis=1)
-        return nearest
+        """(rows, classes), squared. Above 1, a spectrum is not of that class."""
+        centre, kept, doubled, lengths, radii = self._terms
+        whitened = features - centre
+        whitened -= whitened @ self.directions @ kept
+        squared: Rows = whitened @ doubled + lengths
+        squared += np.einsum("rf,rf->r", whitened, whitened)[:, None]
+        squared /= radii
+        return squared

@@ -1,6 +1,7 @@
 """Preprocessing: one step a file, and the same code in training and on the station."""
 
 from weftline.preprocess.absorbance import Absorbance
+from weftline.preprocess.autoscale import Autoscale
 from weftline.preprocess.baseline import AsymmetricLeastSquares
 from weftline.preprocess.block import LACKING, Block, Features, Source
 from weftline.preprocess.centre import Centre
@@ -12,6 +13,7 @@ from weftline.preprocess.minmax import GlobalMinMax, MinMax
 from weftline.preprocess.msc import Msc
 from weftline.preprocess.pipeline import AnyStep, Pipeline
 from weftline.preprocess.resample import Resample
+from weftline.preprocess.root import Root
 from weftline.preprocess.savgol import SavitzkyGolay
 from weftline.preprocess.segments import Segments
 from weftline.preprocess.snv import Snv
@@ -22,6 +24,7 @@ __all__ = [
     "Absorbance",
     "AnyStep",
     "AsymmetricLeastSquares",
+    "Autoscale",
     "Axis",
     "Block",
     "Centre",
@@ -35,6 +38,7 @@ __all__ = [
     "Msc",
     "Pipeline",
     "Resample",
+    "Root",
     "Rows",
     "SavitzkyGolay",
     "Segments",

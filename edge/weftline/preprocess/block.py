@@ -51,8 +51,24 @@ class Block(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     optional: tuple[tuple[float, float], ...] = ()  # ranges that some training spectra lacked, and others may too
     steps: tuple[AnyStep, ...] = ()
 
+    @property
+    def title(self) -> str:
+        return self.sensor or f"{self.axis[0]:g}-{self.axis[-1]:g} {self.unit}"
+
+    def check(self, source: Source) -> None:
+        """Refuse a sensor that does not cover the axis, or measures something else."""
+        grid, rising = np.array(self.axis), np.unique(source.axis_in(self.unit))
+        if (holes := grid[uncovered(grid, rising)]).size:
+            within = rising[0] <= holes[0] and holes[-1] <= rising[-1]
+            raise InputError(
+                f"The model needs {grid[0]:g}-{grid[-1]:g} {self.unit}, but these spectra "
+                + (f"have no band near {holes[0]:g}." if within else f"cover {rising[0]:.5g}-{rising[-1]:.5g}.")
+            )
+        if not convertible(source.quantity, self.quantity):
+            raise InputError(f"The model takes {self.quantity}, but these spectra are {source.quantity}.")
+
     def fit_to(self, source: Source) -> "Features":
-        """Refuses a sensor that does not cover the axis, or measures something else."""
+        """Refuses what `check` refuses."""
         return Features(self, source)
 
     def learn(self, steps: Iterable[AnyStep], values: Rows) -> tuple["Block", Rows]:
@@ -78,14 +94,8 @@ class Features:
         for low, high in block.optional:
             self._needed &= (grid < low) | (grid > high)
         self._grid = grid
-        axis = source.axis_in(block.unit)
-        rising, order = np.unique(axis, return_index=True)
-        if (holes := grid[uncovered(grid, rising)]).size:
-            within = rising[0] <= holes[0] and holes[-1] <= rising[-1]
-            raise InputError(
-                f"The model needs {grid[0]:g}-{grid[-1]:g} {block.unit}, but these spectra "
-                + (f"have no band near {holes[0]:g}." if within else f"cover {rising[0]:.5g}-{rising[-1]:.5g}.")
-            )
+        block.check(source)
+        rising, order = np.unique(source.axis_in(block.unit), return_index=True)
         # Bands outside the model's range are cut off first: they may be missing, and they cost time.
         first = max(int(np.searchsorted(rising, grid[0] - (grid[1] - grid[0]) / 2, "right")) - 1, 0)
         end = int(np.searchsorted(rising, grid[-1] + (grid[-1] - grid[-2]) / 2)) + 1
@@ -106,9 +116,11 @@ class Features:
         return self._pipeline(values), lacking
 
 
+def convertible(one: Quantity, other: Quantity) -> bool:
+    return one == other or ("absorbance" in (one, other) and "intensity" not in (one, other))
+
+
 def _conversion(have: Quantity, want: Quantity, axis: Axis) -> list[Stage]:
     if have == want:
         return []
-    if "absorbance" not in (have, want) or "intensity" in (have, want):
-        raise InputError(f"The model takes {want}, but these spectra are {have}. If they are not, give --quantity.")
     return Absorbance().stages(axis) if want == "absorbance" else [Stage(from_absorbance)]

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from weftline.preprocess.absorbance import Absorbance
+from weftline.preprocess.autoscale import Autoscale
 from weftline.preprocess.baseline import AsymmetricLeastSquares
 from weftline.preprocess.centre import Centre
 from weftline.preprocess.crop import Crop
@@ -16,6 +17,7 @@ from weftline.preprocess.fingerprint import Fingerprint
 from weftline.preprocess.minmax import GlobalMinMax, MinMax
 from weftline.preprocess.msc import Msc
 from weftline.preprocess.resample import Resample
+from weftline.preprocess.root import Root
 from weftline.preprocess.savgol import SavitzkyGolay
 from weftline.preprocess.segments import Segments
 from weftline.preprocess.snv import Snv
@@ -24,6 +26,7 @@ from weftline.preprocess.step import Axis, Rows, Stage
 AnyStep = (
     Absorbance
     | AsymmetricLeastSquares
+    | Autoscale
     | Centre
     | Crop
     | Detrend
@@ -33,6 +36,7 @@ AnyStep = (
     | MinMax
     | Msc
     | Resample
+    | Root
     | SavitzkyGolay
     | Segments
     | Snv

@@ -2,11 +2,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+
 from weftline import options
 from weftline.errors import needs_extra
 from weftline.files import Hints, read_spectra
 from weftline.files.options import with_hints
-
 from weftline_training.method_options import configured, with_method_options
 from weftline_training.methods import methods
 
@@ -21,6 +21,7 @@ _EPILOG = "\b\nMethods:\n" + "\n".join(
 @click.option("--out", type=options.PATH, required=True, metavar="BUNDLE", help="The bundle to write.")
 @click.option("--split", metavar="HOW", help="What to hold out: random, every-third, kennard-stone or by:COLUMN.")
 @click.option("--credit", multiple=True, metavar="TEXT", help="A source of the data, for the model card.")
+@click.option("--report", type=options.PATH, metavar="FILE.html", help="Write the run's report.")
 @with_method_options
 @with_hints
 @options.as_json
@@ -30,16 +31,17 @@ def command(
     out: Path,
     split: str | None,
     credit: tuple[str, ...],
+    report: Path | None,
     hints: Hints,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Train a model on tables of spectra, and write it as a bundle."""
-    from weftline_training.summary import show_bundle
+    from weftline_training.outputs import check_outputs, write_outputs
     from weftline_training.training import train
 
     recipe = configured(methods()[method], settings)
+    check_outputs(paths, out, report)
+    tables = read_spectra(paths, hints)
     with needs_extra("train"):
-        model = train(read_spectra(paths, hints), recipe, out.stem, split, credit).model
-    model.bundle.save(out)
-    show_bundle(model, out, as_json)
+        write_outputs(train(tables, recipe, out.stem, split, credit), tables, out, report, as_json)

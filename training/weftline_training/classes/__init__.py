@@ -1,0 +1,1 @@
+"""What the classification methods share: sensors and fusion, abstention, and the bundle's entry."""

@@ -1,0 +1,33 @@
+"""`cva-knn`: PCA, canonical variates and ranked neighbours, on one sensor or several joined."""
+
+from dataclasses import dataclass
+
+from weftline.spectra import Spectra
+from weftline_training.classes.fitted import Learned
+from weftline_training.classes.method import Classifying
+from weftline_training.classes.neighbours import SHRINKAGES, canonical_variates, learn_neighbours
+from weftline_training.examples import Examples
+from weftline_training.method import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class CvaKnn(Classifying):
+    """Classes from canonical variates and nearest neighbours; joins NIR and MIR."""
+
+    name = "cva-knn"
+    refit = True
+    fusion = "joined"
+
+    neighbours: int | None = option(None, "How many neighbours vote; else searched.")
+    shrinkage: float | None = option(None, "Of the scatter within classes; 0 is the papers'; else searched.")
+
+    def usual_recipe(self, table: Spectra) -> str:
+        return "absorbance+savgol:5:2:1+minmax"
+
+    def learn(self, examples: Examples, classes: int) -> Learned:
+        settings = {"shrinkage": SHRINKAGES if self.shrinkage is None else [self.shrinkage]}
+        counts = [self.neighbours] if self.neighbours else range(3, 7)
+        return learn_neighbours(examples, classes, canonical_variates, settings, counts, ranked=True)
+
+
+METHOD = CvaKnn
