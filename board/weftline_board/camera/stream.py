@@ -1,6 +1,7 @@
 """One acquisition: frames that Aravis writes into a ring of buffers, numbered as lines of the belt."""
 
 import ctypes
+import mmap
 import threading
 import time
 from dataclasses import dataclass
@@ -57,7 +58,10 @@ class Stream:
         self._packing = pixel_format.packing
         self._counters = counters
         self._overruns_before = counters.overrun_frames
-        ring = np.zeros((buffers, bands, self._frame_bytes // bands), np.uint8)
+        memory = mmap.mmap(
+            -1, buffers * self._frame_bytes, mmap.MAP_PRIVATE
+        )  # the heap would keep it after a reopening
+        ring = np.frombuffer(memory, np.uint8).reshape(buffers, bands, -1)
         self._ring = ring.view(np.uint16) if pixel_format.wire_bits == 16 else ring
         self._handle = arv.device_create_stream(device.handle, None, None)
         arv.object_set(
