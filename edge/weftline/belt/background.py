@@ -20,7 +20,7 @@ _DEVIATIONS = 5.0
 _LEAST_LEVEL, _LEAST_SHAPE = 0.2, 0.01
 # On a bright tray a mere change of level is a shadow, as long as it stays well above carbon black.
 _SHADOW_LEVEL, _ABOVE_BLACK = 0.7, math.log(0.15)
-_RATE = 0.1  # of each update
+_RATE = 0.2  # of each update
 _CANDIDATES = 64
 
 
@@ -47,11 +47,8 @@ class Background:
         errors = (coarse - self.spectra)[matches]
         self._level_variance = float(np.median((errors @ LEVEL) ** 2)) * 2.2  # the median of a squared normal is 0.45
         self._shape_variance = float(np.median((errors @ SHAPE) ** 2 @ LEVEL))
+        self.level = float(np.mean(self.spectra @ LEVEL, where=~self._frame))
         self._set_limits()
-
-    @property
-    def level(self) -> float:
-        return float(np.mean(self.spectra @ LEVEL, where=~self._frame))
 
     def differs(self, coarse: NDArray[np.float32]) -> NDArray[np.bool_]:
         """Which cells of a block, (cells, COARSE_BANDS), are not belt."""
@@ -65,12 +62,13 @@ class Background:
         count = np.count_nonzero(bare)
         if count:
             errors = coarse - self.spectra
-            weights = bare / np.float32(count)
-            level_variance = float(weights @ (errors @ LEVEL) ** 2)
-            shape_variance = float(weights @ (errors * errors) @ LEVEL) - level_variance
-            errors[~bare] = weights @ errors
-            errors *= _RATE
-            self.spectra += errors
+            seen = errors.compress(bare, axis=0)
+            levels = seen @ LEVEL
+            level_variance = float(levels @ levels) / count
+            shape_variance = float(np.vdot(seen, seen)) / seen.size - level_variance
+            drift = np.full(count, 1 / count, np.float32) @ seen
+            self.spectra += _RATE * np.where(bare[:, None], errors, drift)
+            self.level += _RATE * float(drift @ LEVEL)
             self._level_variance += _RATE * (level_variance - self._level_variance)
             self._shape_variance += _RATE * (shape_variance - self._shape_variance)
             self._set_limits()

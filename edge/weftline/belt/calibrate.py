@@ -7,7 +7,6 @@ by sensitivity, at a fraction of the cost. Integers throughout make the result t
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,8 +18,8 @@ from weftline.errors import InputError
 ONE = 1 << 13  # reflectance 1 in the int16 result
 _SHIFT = 17
 _SPAN_BITS = 18  # wider spans are shifted down first, so that the gain keeps 12 bits
-# Sums are measured from reflectance 0.75 and held to 1.9 either side of it, which keeps the product within int32.
-_CENTRE, _REACH = 0.75, 1.9
+_LIMIT = 1.99  # reflectance saturates this far from 0
+_TRUE_AT = 0.75  # the reflectance at which the gain's rounding cancels
 _WIDEST_BAND_NM = 7.5  # about the optical resolution of an FX17
 _CELLS_ACROSS = 120  # at least
 
@@ -85,19 +84,17 @@ class Calibration:
         self._source = None if np.array_equal(source.ravel(), np.arange(alive.size)) else source
         self._dark, self._span = pooled_dark.take(source), pooled_span.take(source)
 
+        # reflectance = (sums * gain + offset) >> _SHIFT. Either term may wrap in int32; once `sums` is held between
+        # `low` and `high`, their total cannot.
         early = np.maximum(np.ceil(np.log2(self._span)) - _SPAN_BITS, 0)
-        centre = self._dark + _CENTRE * self._span
-        gain = (ONE << _SHIFT) * 2**early / self._span
+        dark, span = self._dark / 2**early, self._span / 2**early
+        gain = np.rint((ONE << _SHIFT) / span)
+        offset = _TRUE_AT * (ONE << _SHIFT) - gain * (dark + _TRUE_AT * span) + (1 << (_SHIFT - 1))
         self._early = early.astype(np.int32) if early.any() else None
-        self._centre = np.rint(centre).astype(np.int32)
-        self._high = np.floor(_REACH * self._span).astype(np.int32)
-        self._low = -self._high
-        # A span too small for these is the scale of a float capture, which does not use them.
-        self._gain = np.rint(gain.clip(max=2**30)).astype(np.int32)
-        self._bias = np.rint(((self._centre - centre) / self._span).clip(-0.05, 0.05) * (ONE << _SHIFT)).astype(
-            np.int32
+        self._low, self._high, self._gain, self._offset = (
+            table.astype(np.int64).astype(np.int32)
+            for table in (np.ceil(dark - _LIMIT * span), np.floor(dark + _LIMIT * span), gain, offset)
         )
-        self._bias += 1 << (_SHIFT - 1)
 
     def apply(self, total: NDArray[Any], out: NDArray[np.int16]) -> NDArray[np.bool_] | None:
         """Write a block's reflectance, times ONE, to `out` (`shape`), overwriting its sum `total` (bands, columns).
@@ -111,25 +108,24 @@ class Calibration:
         if self._source is not None:
             sums = sums.take(self._source)
         if sums.dtype.kind == "f":
-            reflectance = np.nan_to_num((sums - self._dark) / self._span).clip(_CENTRE - _REACH, _CENTRE + _REACH)
+            reflectance = np.nan_to_num((sums - self._dark) / self._span).clip(-_LIMIT, _LIMIT)
             np.copyto(out, np.rint(reflectance * ONE), casting="unsafe")
             return spoiled
-        sums -= self._centre
-        np.minimum(sums, self._high, out=sums)
-        np.maximum(sums, self._low, out=sums)
         if self._early is not None:
             sums >>= self._early
+        np.minimum(sums, self._high, out=sums)
+        np.maximum(sums, self._low, out=sums)
         sums *= self._gain
-        sums += self._bias
+        sums += self._offset
         sums >>= _SHIFT
         np.copyto(out, sums, casting="unsafe")
-        out += round(_CENTRE * ONE)
         return spoiled
 
     def _spoiled(self, counts: NDArray[Any]) -> NDArray[np.bool_] | None:
         peak = counts.max().item()
         if counts.dtype == np.uint16 and peak >= BLOCK_LINES * NARROW_CEILING:
             cells = counts >= BLOCK_LINES * NARROW_CEILING
+            counts[cells] = BLOCK_LINES * NARROW_CEILING
         elif counts.dtype.kind == "f" and not np.isfinite(peak + counts.min().item()):
             cells = ~np.isfinite(counts)
             counts[cells] = 0
@@ -145,9 +141,13 @@ class Calibration:
     def _pool(self, counts: NDArray[Any]) -> NDArray[Any]:
         """Sum into cells by halving, which is several times quicker than a reduction over a short axis."""
         bands, columns = self.grid.bands_per_cell, self.grid.columns_per_cell
-        if counts.dtype == np.uint16:
-            if bands > 1:
-                counts, bands = cv2.add(counts[0::2], counts[1::2]), bands // 2
+        if counts.dtype == np.uint16 and columns > 1:
+            # Two 15-bit columns share a word, and one multiplication adds them in its upper half.
+            words = counts.view(np.uint32)
+            words *= np.uint32(0x10001)
+            words >>= 16
+            counts, columns = words.view(np.int32), columns // 2
+        elif counts.dtype == np.uint16:
             counts = counts.astype(np.int32)
         while bands > 1:
             counts, bands = counts[0::2] + counts[1::2], bands // 2

@@ -18,7 +18,7 @@ from weftline.belt.tracks import Track, Tracker
 from weftline.settings import Section
 
 _LEARN_AFTER = (4, 16, 32, 64, 128)  # blocks at which to look for the belt; the last attempt is final
-_FOLLOW_EVERY = 4  # blocks
+_FOLLOW_EVERY = 8  # blocks
 _LONGEST_SEAM = 4  # blocks
 _LONGEST_GAP = 8  # lost blocks across which a piece is still taken to be the same one
 _DARKEST = 0.005  # added to reflectance, so that noise near zero does not swamp its logarithm

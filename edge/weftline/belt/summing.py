@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from weftline.belt.lines import Lines
 
 BLOCK_LINES = 8
-NARROW_CEILING = 4095  # the most that a count may be for two bands of a block to add up in 16 bits
+NARROW_CEILING = 4095  # the most that a count may be for two columns of a block to add up in 16 bits
 
 
 class Summer(Protocol):

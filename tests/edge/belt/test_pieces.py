@@ -110,7 +110,7 @@ def test_a_drifting_lamp_invents_nothing(scene):
     values = scene.lines()
     for first in range(0, len(values), 8):
         values[first : first + 8] = scene.relit(values[first : first + 8], 1 - 0.45 * first / len(values))
-    steady = np.broadcast_to(values[-1], (1200, *values.shape[1:]))
+    steady = np.tile(values[-24:], (50, 1, 1))
     assert scene.matches(scene.find(values, Lines(len(values), steady)), truths)
     assert scene.health.belt_level == pytest.approx(0.55, abs=0.03)
 
