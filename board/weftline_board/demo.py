@@ -10,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Any
 
 import msgspec
 import tomlkit
 
+from weftline.decide import describe
 from weftline.errors import needs_extra
 from weftline.records import REVIEW, Record
 from weftline.reporting.broker import Broker
@@ -44,10 +46,15 @@ def embedded_broker() -> Iterator[Broker]:
         "listeners": {"default": {"type": "tcp", "bind": address}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
     }
+
+    async def start() -> Any:
+        broker = amqtt.broker.Broker(settings)  # it binds itself to the loop that it is made in
+        await broker.start()
+        return broker
+
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
-    broker = amqtt.broker.Broker(settings, loop=loop)
-    asyncio.run_coroutine_threadsafe(broker.start(), loop).result()
+    broker = asyncio.run_coroutine_threadsafe(start(), loop).result()
     try:
         yield Broker(url=f"mqtt://{address}")
     finally:
@@ -117,6 +124,12 @@ def truth_of(record: Record, truths: Sequence[Truth]) -> Truth | None:
     return best if best and shared(best) > 0.5 else None
 
 
+def told(truth: Truth) -> str:
+    if truth.status != "ok" or not truth.composition:
+        return truth.name
+    return describe(dict(truth.composition)) + (", printed" if truth.masked_fraction else "")
+
+
 def results(records: Sequence[Record], truths: Sequence[Truth]) -> dict[str, str]:
     """What was received against what lay on the belt, as lines of a table."""
     pairs = [(record, truth) for record in records if (truth := truth_of(record, truths))]
@@ -130,8 +143,8 @@ def results(records: Sequence[Record], truths: Sequence[Truth]) -> dict[str, str
     ]
     lines = {
         "Pieces found": f"{found} of {len(truths)}, and {len(records) - found} that were not there",
-        "Readable pieces given a composition": f"{len(errors)} of {len(readable)}",
-        "Black, mixed or foreign pieces sent to review": f"{sum(r.bin == REVIEW for r in doubtful)} of {len(doubtful)}",
+        "Readable pieces read": f"{len(errors)} of {len(readable)}",
+        "Other pieces sent to review": f"{sum(r.bin == REVIEW for r in doubtful)} of {len(doubtful)}",
     }
     if errors:
         lines["Composition error"] = f"{sum(errors) / len(errors):.1f} points on average, {max(errors):.1f} at worst"

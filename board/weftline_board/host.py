@@ -50,11 +50,11 @@ class Host:
         self._folder_parts = ExitStack()
         self._leave, self._settled, self._ending = threading.Event(), threading.Event(), threading.Event()
         self._alive_at = time.monotonic()
+        self._watchdog = threading.Thread(target=self._feed_watchdog, name="watchdog", daemon=True)
 
     def run(self) -> None:
         """Until `stop`, or the end of the source."""
         logging.getLogger().addHandler(self.log)
-        threading.Thread(target=self._feed_watchdog, name="watchdog", daemon=True).start()
         try:
             while not self._ending.is_set():
                 try:
@@ -129,7 +129,9 @@ class Host:
 
     def _settle(self) -> None:
         self._settled.set()
-        _notify("READY=1")
+        if self._watchdog.ident is None:
+            _notify("READY=1")
+            self._watchdog.start()
 
     def _claim(self, folder: Path) -> None:
         if folder != self._folder:
@@ -157,4 +159,5 @@ def _notify(message: str) -> None:
     """sd_notify(3)."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, suppress(OSError):
-            systemd.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
+            systemd.settimeout(1)
+            systemd.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)

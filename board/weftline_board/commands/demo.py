@@ -27,7 +27,7 @@ def command(
     from weftline.records import Record
     from weftline.terminal import COLOURS, finding, plain, show_records
     from weftline_board.config import SimulatedSource
-    from weftline_board.demo import Demo, embedded_broker, results, truth_of
+    from weftline_board.demo import Demo, embedded_broker, results, told, truth_of
 
     def table(shown: list[Record]) -> Table:
         drawn = Table("on the belt", "read as", "bin", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
@@ -35,7 +35,7 @@ def command(
         for record in shown:
             truth = truth_of(record, truths)
             reading = plain(finding(record), COLOURS[record.status])
-            drawn.add_row(plain(truth.name if truth else "nothing"), reading, plain(record.bin, "bold"))
+            drawn.add_row(plain(told(truth) if truth else "nothing"), reading, plain(record.bin, "bold"))
         return drawn
 
     with embedded_broker() as broker:

@@ -143,8 +143,9 @@ class LiveBelt(Belt):
     def _watch_light(self) -> None:
         alarm, limits, sorter = self._station.alarms.set, self._station.config.references, self.sorter
         self.drift = self.field.drift(sorter.health.belt_reflectance if sorter else None)
-        drifted = self.drift is not None and abs(self.drift) > limits.drift_alarm
-        message = f"The belt looks {self.drift or 0:+.0%} brighter than when the white was taken."
+        drift = self.drift or 0
+        drifted = abs(drift) > limits.drift_alarm
+        message = f"The belt looks {abs(drift):.0%} {'brighter' if drift > 0 else 'darker'} than with the new white."
         alarm("drift", f"{message} Check the lamps, clean the belt, and `calibrate`." if drifted else None)
         old = (age_h := self.field.age_h() or 0) > limits.max_age_h
         alarm("references_old", f"The white reference has been in use for {age_h:.0f} h. `calibrate`." if old else None)

@@ -174,6 +174,9 @@ class FieldReferences:
             np.savez(content, about=about_json, dark=dark, white=white)
         write_whole(self._path, content.getvalue())
         self._adopt(about, dark, white)
+        log.info(
+            "References are stored: %s.", "a dark alone" if white is None else f"the white is from {about.white_time}"
+        )
 
     def _adopt(self, about: _About, dark: Line, white: Line | None) -> None:
         self._about, self._dark = about, dark

@@ -133,7 +133,8 @@ class Verification:
         elif record.status != "ok":
             failure = f"it reads as {record.status}; use a plain swatch without black, or `calibrate`"
         elif error is not None and error > limits.tolerance_points:
-            failure = f"it is {error} points off, over {limits.tolerance_points:g}; check its label, or `calibrate`"
+            advice = "check its label and the references, or fit the model to this camera with `weftline adapt`"
+            failure = f"it is {error} points off, over {limits.tolerance_points:g}; {advice}"
         elif not swatch.labels.items() <= record.labels.items():
             failure = "it is given another class"
         elif swatch.name not in first_spectra:
@@ -149,6 +150,7 @@ class Verification:
             shift_nm=shift,
             failure=failure,
         )
+        log.info("The swatch %s %s.", swatch.name, f"failed: {failure}" if failure else "passed")
         self._keep(_Stored(trials=(*self.trials[1 - KEPT :], trial), first_spectra=first_spectra))
         return trial
 

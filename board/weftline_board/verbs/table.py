@@ -100,7 +100,7 @@ def find(words: Sequence[str]) -> tuple[Verb, Sequence[str]]:
     for count in (2, 1):
         if found := VERBS.get(" ".join(words[:count]).lower()):
             return found, words[count:]
-    if related := [name for name in VERBS if name.split()[0] == words[0].lower()]:
+    if related := [name for name in sorted(VERBS) if name.split()[0] == words[0].lower()]:
         raise InputError(f"Choose from: {', '.join(related)}.")
     raise InputError(
         f"There is no command {words[0][:40]!r}. {suggest(words[0][:40], sorted({name.split()[0] for name in VERBS}))}"

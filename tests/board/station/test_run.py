@@ -1,0 +1,171 @@
+import json
+import os
+import signal
+import socket
+import threading
+from datetime import datetime, timedelta
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from weftline import records
+from weftline.errors import InputError
+from weftline_board import config
+from weftline_board.station import station as station_module
+
+EXAMPLES = sorted((Path(__file__).parents[3] / "board/examples").glob("*.toml"))
+ENDLESS = {"kind": "simulated", "line_rate_hz": 200}
+
+
+def unstamped(found):
+    return [{key: value for key, value in record.items() if key not in ("id", "time", "station")} for record in found]
+
+
+@pytest.fixture(scope="module")
+def scanned(weftline, short_capture):
+    found = [json.loads(line) for line in weftline("scan", "--json", short_capture).stdout.splitlines()]
+    assert len(found) == 8
+    return unstamped(found)
+
+
+@pytest.mark.mqtt
+def test_the_least_config_reports_what_scan_finds_and_exits(weftline, tmp_path, short_capture, mosquitto, scanned):
+    (tmp_path / "belt-01").symlink_to(short_capture)
+    (tmp_path / "station.toml").write_text(
+        'name = "line-3"\nstate_dir = "state"\n[source]\nkind = "capture"\npath = "belt-01"\n'
+        f'[mqtt]\nurl = "{mosquitto.url}"\n'
+    )
+    subscriber = mosquitto.subscriber()
+    done = weftline("run", tmp_path / "station.toml")
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    subscriber.wait("status", state="stopped")
+    assert unstamped(subscriber.on("piece")) == scanned
+    assert {piece["station"] for piece in subscriber.on("piece")} == {"line-3"}
+    assert subscriber.on("health")[-1]["pieces"] == 8
+
+
+@pytest.mark.mqtt
+def test_records_of_an_outage_go_out_first_under_their_own_ids_whatever_the_clock_does(
+    hosted, write_config, short_capture, mosquitto, scanned, until, monkeypatch, caplog
+):
+    class Backwards(datetime):
+        ticks = count()
+
+        @classmethod
+        def now(cls, zone):
+            return datetime(2000, 1, 1, tzinfo=zone) - timedelta(days=next(cls.ticks) % 3)
+
+    monkeypatch.setattr(records, "datetime", Backwards)
+    monkeypatch.setattr(station_module, "_DRAIN_PATIENCE_S", 0.2)
+    path = write_config({"kind": "capture", "path": str(short_capture)}, mqtt={"url": mosquitto.url})
+    mosquitto.stop()
+    host = hosted(path)
+    until(lambda: "8 records wait in the outbox" in caplog.text)
+    host.end()
+    monkeypatch.setattr(station_module, "_DRAIN_PATIENCE_S", 60)
+    mosquitto.start()
+    subscriber = mosquitto.subscriber()
+    hosted(path)
+    pieces = subscriber.wait("piece", 16)
+    assert unstamped(pieces) == scanned * 2
+    assert len({piece["id"] for piece in pieces}) == 16
+
+
+@pytest.mark.mqtt
+def test_a_running_station_from_outside(weftline, start_station, write_config, mosquitto):
+    path = write_config(ENDLESS, mqtt={"url": mosquitto.url}, health_every_s=0.25)
+    assert weftline("health", path).returncode == 1
+    subscriber, station = mosquitto.subscriber(), start_station(path)
+    piece = subscriber.wait("piece")[0]
+
+    assert subscriber.ask("line-3", "last", 100)["data"][0] == piece
+    assert subscriber.ask("line-3", "config", "get", "name")["data"] == {"name": "line-3"}
+    for verb, *args in (["pause"], ["config", "set", "name", "x"], ["watch"], ["help", "nothing"], ["last", 0]):
+        assert not subscriber.ask("line-3", verb, *args)["ok"]
+    assert "status" in subscriber.ask("line-3", "staus")["error"]
+    assert subscriber.ask("line-3", "status")["data"]["state"] == "sorting"
+
+    assert weftline("health", path).returncode == 0
+    assert "line-3> model\n" in weftline("console", path, input="model\n").stdout
+    checks = {check["name"]: check for check in map(json.loads, weftline("doctor", "--json", path).stdout.splitlines())}
+    assert checks["broker"]["ok"] and checks["loop"]["ok"] and "lines/s" in checks["speed"]["found"]
+    second = weftline("run", path)
+    assert second.returncode == 2 and "Another station" in second.stderr
+
+    station.kill()
+    subscriber.wait("status", state="offline")
+    station = start_station(path)
+    subscriber.wait("status", 2, state="sorting")
+    station.send_signal(signal.SIGTERM)
+    assert station.wait() == 0
+    subscriber.wait("status", state="stopped")
+
+
+def test_the_watchdog_is_fed_only_while_the_loop_turns(hosted, write_config, until, monkeypatch):
+    name = f"weftline-test-{os.urandom(4).hex()}"
+    monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+    monkeypatch.setenv("WATCHDOG_USEC", "100000")
+    monkeypatch.setattr(station_module, "STALL_S", 0.5)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(60)
+        station = hosted(write_config(ENDLESS)).station
+        assert systemd.recv(99) == b"READY=1"
+        assert systemd.recv(99) == b"WATCHDOG=1"
+        stuck, free = threading.Event(), threading.Event()
+        with station.sensor.tapped(lambda _: (stuck.set(), free.wait(60))):
+            until(lambda: stuck.is_set() and station.state == "stalled")
+            systemd.settimeout(0.5)
+            with pytest.raises(TimeoutError):
+                for _ in range(1000):
+                    systemd.recv(99)
+            free.set()
+        systemd.settimeout(60)
+        assert systemd.recv(99) == b"WATCHDOG=1"
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"stat_dir": "x"}, "Did you mean 'state_dir'"),
+        ({"mqtt": {"ulr": "x"}}, "Did you mean 'url'"),
+        ({"name": "a/b"}, "topic"),
+        ({"source": {"kind": "camera"}}, "source.kind = 'camera'"),
+        ({"source": {"kind": "capture"}}, "'path' is missing"),
+        ({"source": {"kind": "folder", "path": ".", "files": "../*"}}, "within the folder"),
+        ({"source": {"kind": "folder", "path": ".", "axis": "nm", "sensors": [{}]}}, "those tables only"),
+    ],
+)
+def test_a_wrong_config_is_refused_by_name(write_config, keys, cause):
+    with pytest.raises(InputError, match=cause):
+        config.load(write_config(**{"source": ENDLESS} | keys))
+
+
+def test_a_station_that_cannot_start_says_why(weftline, write_config):
+    done = weftline("run", write_config({"kind": "capture", "path": "nowhere"}))
+    assert done.returncode == 2
+    assert done.stderr.startswith("Error: There is no capture at") and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_the_examples_are_valid(example):
+    assert config.load(example).name
+
+
+@pytest.mark.mqtt
+def test_doctor_names_a_fix_for_each_failure(weftline, write_config, free_port):
+    source = {"kind": "simulated", "line_rate_hz": 1e8}
+    done = weftline("doctor", "--json", write_config(source, mqtt={"url": f"mqtt://127.0.0.1:{free_port()}"}))
+    checks = {check["name"]: check for check in map(json.loads, done.stdout.splitlines())}
+    assert done.returncode == 1
+    assert checks["model"]["ok"] and not checks["broker"]["ok"] and not checks["speed"]["ok"]
+    assert "your camera needs 100000000" in checks["speed"]["found"]
+    assert all(bool(check["fix"]) != check["ok"] for check in checks.values())
+
+
+def test_the_demo_ends_by_itself_with_results_against_the_truth(weftline, tmp_path):
+    done = weftline("demo", "--pieces", 6, "--rate", 5000, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "6 of 6, and 0 that were not there" in " ".join(done.stdout.split())
+    assert not list(tmp_path.iterdir())
