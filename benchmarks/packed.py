@@ -6,7 +6,7 @@ import numpy as np
 
 import weftline
 from weftline.belt.lines import Lines
-from weftline.belt.packed import NIBBLES, pack
+from weftline.belt.packed import HIGH_BYTE_FIRST, pack
 from weftline.belt.sorter import Sorter
 from weftline.simulated.belt import SimulatedBelt
 
@@ -27,7 +27,7 @@ def main() -> None:
     print(machine())
     print(f"Simulated: {len(counts)} lines, {counts.nbytes / 1e6:.0f} MB unpacked, {len(belt.truth)} pieces\n")
     print(f"{'':14} {'lines a batch':>13} {'floors more':>12}   (target: at most {TARGET_FLOORS})")
-    for packing in NIBBLES:
+    for packing in HIGH_BYTE_FIRST:
         packed = np.stack([pack(line, packing) for line in counts])
         assert packed.nbytes >= 256e6
         for batch in (8, 1):

@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-# Where the low, middle and high nibble of each count lie among the six of its three bytes, lowest first.
-NIBBLES = {"Mono12Packed": ((2, 0, 1), (3, 4, 5)), "Mono12p": ((0, 1, 2), (3, 4, 5))}
+HIGH_BYTE_FIRST = {"Mono12Packed": True, "Mono12p": False}
 
 
 def unpack(values: NDArray[np.uint8], packing: str) -> NDArray[np.uint16]:
@@ -20,7 +19,7 @@ def unpack(values: NDArray[np.uint8], packing: str) -> NDArray[np.uint16]:
     if not values.size:
         return np.empty(shape, np.uint16)
     words = cv2.cvtColor(values.reshape(1, -1, 3), cv2.COLOR_BGR2BGRA).view(np.uint32)
-    if _high_byte_first(packing):
+    if HIGH_BYTE_FIRST[packing]:
         pairs = (words & 0xFFF0FF) * 16 | words >> 8 & 0xF
     else:
         pairs = (words & 0xFFF000) * 16 | words & 0xFFF
@@ -32,7 +31,7 @@ def pack(counts: NDArray[np.uint16], packing: str) -> NDArray[np.uint8]:
     """Counts below 4096, (..., an even number of columns), as packed bytes."""
     pairs = np.ascontiguousarray(counts).view(np.uint32).reshape(1, -1, 1)
     words = pairs >> 4
-    if _high_byte_first(packing):
+    if HIGH_BYTE_FIRST[packing]:
         words &= 0xFFF0FF
         words |= (pairs & 0xF) * 256
     else:
@@ -42,24 +41,20 @@ def pack(counts: NDArray[np.uint16], packing: str) -> NDArray[np.uint8]:
     return packed.reshape(*counts.shape[:-1], -1)
 
 
-def _high_byte_first(packing: str) -> bool:
-    return NIBBLES[packing][0][0] != 0
-
-
 class PackedSummer:
     """Sums a block nibble by nibble without leaving 8 bits, and unpacks once.
 
     Sixteen nibbles add up within a byte. So the high nibbles are summed, and so are the whole bytes, which
-    wrap; the sum of the low nibbles is the difference. NumPy multiplies and divides bytes faster than it shifts them.
+    wrap; the sum of the low nibbles is the difference. NumPy multiplies and divides faster than it shifts.
     """
 
     def __init__(self, packing: str, bands: int, columns: int) -> None:
-        self._first, self._second = NIBBLES[packing]
-        pairs = (bands, columns // 2)
-        self._bytes, self._high, self._spare = np.empty((3, bands, columns // 2 * 3), np.uint8)
-        self._nibbles = list(np.empty((6, *pairs), np.uint8))
-        self._zero = np.zeros(pairs, np.uint8)
-        self._outer, self._middle = np.empty((2, *pairs, 4), np.uint8)
+        self._high_byte_first = HIGH_BYTE_FIRST[packing]
+        self._words = np.empty((3, bands, columns // 2), np.uint32)
+        # Each is dead before the words that lie over it are written, and so all of it stays in the processor's cache.
+        self._spare, self._bytes, self._high = (
+            words.view(np.uint8).reshape(-1)[: bands * columns // 2 * 3].reshape(bands, -1) for words in self._words
+        )
         self._empty = True
 
     def add(self, lines: NDArray[Any]) -> None:
@@ -75,13 +70,26 @@ class PackedSummer:
 
     def take(self) -> NDArray[Any]:
         self._empty = True
-        nibbles, (low0, middle0, high0), (low1, middle1, high1) = self._nibbles, self._first, self._second
-        low = np.subtract(self._bytes, np.multiply(self._high, 16, out=self._spare), out=self._bytes)
-        cv2.split(low.reshape(len(low), -1, 3), nibbles[0::2])
-        cv2.split(self._high.reshape(len(low), -1, 3), nibbles[1::2])
-        # Interleaved bytes, read as little-endian uint16, are low + 256 * high for each column in turn.
-        cv2.merge([nibbles[low0], nibbles[high0], nibbles[low1], nibbles[high1]], self._outer)
-        cv2.merge([nibbles[middle0], self._zero, nibbles[middle1], self._zero], self._middle)
-        total, middle = (part.view(np.uint16).reshape(len(low), -1) for part in (self._outer, self._middle))
-        total += np.multiply(middle, 16, out=middle)
+        self._bytes -= np.multiply(self._high, 16, out=self._spare)
+        low, high, part = self._words
+        for sums, words in ((self._bytes, low), (self._high, high)):
+            shape = (*words.shape, -1)
+            cv2.cvtColor(sums.reshape(shape), cv2.COLOR_BGR2BGRA, words.view(np.uint8).reshape(shape))
+        # A word now has the sums for a pair of counts, one a byte. Move each to its nibble's place in 0x0DEF0ABC.
+        if self._high_byte_first:  # low is E C B, high is D F A
+            high *= 256
+            high += np.bitwise_and(np.right_shift(low, 8, out=part), 0xFF, out=part)
+            low &= 0xFF00FF
+            low *= 16
+        else:  # low is E A C, high is D F B
+            np.bitwise_and(high, 0xFF, out=part)
+            high -= part
+            high *= 256
+            part *= 16
+            high += part
+            high += np.bitwise_and(low, 0xFFFF, out=part)
+            low &= 0xFF0000
+            low *= 16
+        high += low
+        total: NDArray[np.uint16] = high.view(np.uint16)
         return total

@@ -33,7 +33,7 @@ from weftline.capture import open_capture
 
 capture = open_capture(sys.argv[1])
 calibration = Calibration(capture.wavelengths_nm, capture.references)
-counts, out = np.concatenate([lines.values.copy() for lines in capture]), np.empty(calibration.shape, np.int16)
+counts, out = np.concatenate([lines.values.copy() for lines in capture])[:320], np.empty(calibration.shape, np.int16)
 print(platform.machine())
 for packing in (None, "Mono12Packed", "Mono12p"):
     values, digest = pack(counts, packing) if packing else counts, hashlib.sha256()

@@ -37,6 +37,7 @@ class Scene:
         self._empty = list(start[:STILL_LINES].astype(np.uint16, order="C"))
         self._black = cycle(self._still(0.0))
         self._dark_counts = np.rint(self._dark).astype(np.uint16)
+        self._full_scale = np.full_like(self._dark_counts, (1 << self._bits) - 1)  # far quicker than a scalar
         self._line = self._empty[0]
         self.shape: tuple[int, int] = self._line.shape
         self.lamp = 1.0
@@ -74,7 +75,7 @@ class Scene:
             line = next(self._black)
         elif light != 1:
             line = cv2.addWeighted(line, light, self._dark_counts, 1 - light, 0)
-            np.minimum(line, (1 << self._bits) - 1, out=line)
+            np.minimum(line, self._full_scale, out=line)
         if shift := pixel_format.depth_bits - self._bits:
             # The top bits repeat in the new low ones, so that full scale stays full scale.
             line = line << shift | line >> self._bits - shift if shift > 0 else line >> -shift
