@@ -124,6 +124,7 @@ def test_one_swatch_a_capture(tmp_path):
         ("capture,composition\nbelt,wool\n", IN_FILE, "2 piece.*1 row"),
         ("capture,composition\nblet,wool\n", IN_FILE, "no row for the capture 'belt'"),
         ("piece,composition\n3,wool\n", IN_FILE, "no piece 3"),
+        ("piece,composition\n1-2,wool\n", IN_FILE, "the piece is .1-2."),
         ("piece,composition\n1,wool\n1,silk\n", IN_FILE, "line 3: piece 1 of belt is listed twice"),
         ("piece,cotton,wool\n1,50,20\n", IN_FILE, "add up to 70"),
         ("piece,composition,truth\n1,wool,guess\n", IN_FILE, "lab, label, operator"),

@@ -56,8 +56,17 @@ class Body:
                 self.texts += [shared.setdefault(text, text) for text in texts]
                 if self._exact_first:
                     self.firsts.append(numbers[0])
-        while self._others and len(self.lines) > 1 and is_summary(self.texts[-len(self._others) :]):
-            del self.lines[-1], self.texts[-len(self._others) :], self._packed[-4 * len(self._columns) :]
+        self._drop_totals()
+
+    def _drop_totals(self) -> None:
+        """Last rows that are called sums or means, and are those of the rows above."""
+        each, kept = len(self._others), len(self.lines)
+        while kept > 1 and is_summary(self.texts[(kept - 1) * each : kept * each]):
+            kept -= 1
+        for at in range(kept, len(self.lines)):
+            if not _sums_up(self.values()[at], self.values()[:kept]):
+                raise self._sheet.error(self.lines[at], "is this row a total, or a specimen? Remove it, or rename it.")
+        del self.lines[kept:], self.texts[kept * each :], self._packed[4 * kept * len(self._columns) :]
 
     def _at_once(self, row: str | list[str]) -> tuple[list[str], list[float]] | None:
         """The usual row, whose bands are plain numbers side by side, in one call."""
@@ -107,6 +116,12 @@ class Body:
                 raise self._sheet.error(line, f"the {said[0]} changes here. Save one file for each.")
         elif self._others and len(cells) >= self._width and sum(bool(cell.strip()) for cell in cells) > 1:
             raise self._sheet.error(line, f"{cells[0].strip()[:60]!r} has no values. Fill the row or remove it.")
+
+
+def _sums_up(row: NDArray[np.float32], above: NDArray[np.float32]) -> bool:
+    known = ~np.isnan(row)
+    total, count = np.nansum(above[:, known], axis=0, dtype=np.float64), (~np.isnan(above[:, known])).sum(axis=0)
+    return any(np.allclose(row[known], expected, rtol=0.02, atol=0.005) for expected in (total, total / count.clip(1)))
 
 
 def _with_gaps(run: str) -> list[float]:

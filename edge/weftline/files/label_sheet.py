@@ -42,10 +42,8 @@ def read_text_columns(path: Path, hints: Hints, is_key: Callable[[str], bool], n
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise sheet.error(line, "more cells than headings. Put quotes around a cell that holds the separator.")
             is_note = len(cells) == 1 and cells[0].lstrip().startswith(("#", "```"))
-            is_units = not rows and not any(
-                cell.strip() for cell, name in zip(cells, header, strict=False) if is_key(name)
-            )
-            if not (is_note or (is_units and all(key(cell).strip("()[]") in ("", "%", "-") for cell in cells))):
+            is_units = not rows and all(key(cell).strip("()[]") in ("", "%", "-") for cell in cells)
+            if not (is_note or is_units):
                 rows[line] = (cells + [""] * len(header))[: len(header)]
         if rows and is_summary(rows[max(rows)]):
             rows.popitem()

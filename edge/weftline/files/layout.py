@@ -1,6 +1,7 @@
 """Find the axis in a sheet: along a header row, or down a column."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -68,7 +69,7 @@ def _header_row(sheet: Sheet) -> InRows | None:
     """The first row that reads as an axis and is about as wide as the rows of numbers."""
     width = sum(map(is_number, max((cells for _, cells in sheet.head), key=lambda cells: sum(map(bool, cells)))))
     for index, (_, cells) in enumerate(sheet.head):
-        bands = {at: found[1] for at, cell in enumerate(cells) if (found := _BAND.fullmatch(plain(cell)))}
+        bands = _band_headings(cells)
         named = any(specimen_rank(cell) is not None for at, cell in enumerate(cells) if at not in bands)
         if len(bands) < FEWEST_BANDS or (len(bands) < width / 2 and not named) or cells[0].endswith(":"):
             continue
@@ -78,6 +79,14 @@ def _header_row(sheet: Sheet) -> InRows | None:
         if not named and len(bands) >= width and index > 0 and min(bands) <= 1:
             return None  # the numbers have begun
     return None
+
+
+def _band_headings(cells: list[str]) -> dict[int, str]:
+    """Those of the commonest form: beside "1450", a column "R2" is no band."""
+    found = {at: match for at, cell in enumerate(cells) if (match := _BAND.fullmatch(plain(cell)))}
+    prefixes = {at: match[0][: match.start(1)].lower() for at, match in found.items()}
+    usual = Counter(prefixes.values()).most_common(1)[0][0] if found else ""
+    return {at: match[1] for at, match in found.items() if prefixes[at] == usual}
 
 
 def _axis_column(sheet: Sheet) -> InColumns | None:

@@ -101,6 +101,11 @@ def test_names_and_notes_do_not_set_the_quantity(read):
     assert_clean(read("Last mode,Transmission\n" + CLEAN))
 
 
+def test_a_heading_that_only_looks_like_a_band(read):
+    spectra = read("specimen,R2,1000,1010,1020\na,0.9,.5,.4,.3\nb,0.8,.2,.4,.6\n")
+    assert (spectra.specimen.tolist(), spectra.axis[0], list(spectra.columns)) == (["a", "b"], 1000, ["R2"])
+
+
 def test_missing_bands(read):
     spectra = read(CLEAN.replace("0.52", "").replace("0.31", "#N/A").replace("0.33", "inf"))
     assert np.argwhere(np.isnan(spectra.values)).tolist() == [[0, 1], [1, 0], [1, 2]]
@@ -150,6 +155,7 @@ def test_the_file_outranks_the_options(read):
         (CLEAN.replace("sock", "Shirt"), "is 'Shirt' the specimen 'shirt'"),
         (CLEAN.replace("0.51,0.52,0.5,0.54", ",,,"), "line 2: 'shirt' has no values"),
         (CLEAN.replace("0.51,0.52,0.5,0.54", "sat,sat,sat,sat"), "line 2: 'shirt' has no values"),
+        (CLEAN.replace("sock", "Average"), "line 3: is this row a total, or a specimen"),
         (CLEAN.replace("1010", "#REF!"), "no place on the axis"),
         (COLUMNS.replace("1000.5", "n/a"), "no place on the axis"),
         (CLEAN + CLEAN.replace("1030", "1040"), "line 4: a second header"),

@@ -10,7 +10,7 @@ from typing import Literal
 
 from weftline.errors import InputError, suggest
 from weftline.files import Hints
-from weftline.files.cells import key
+from weftline.files.cells import key, number
 from weftline.files.label_sheet import read_text_columns
 from weftline.files.labels import TextColumns, is_label_heading
 
@@ -110,13 +110,16 @@ class PieceSheet:
                 f"{capture} has {len(lines)} piece(s), and {cause}.\n"
                 "Add a 'piece' column, with the numbers that the contact sheet shows.",
             )
-        return [replace(row, piece=number) for number, row in enumerate(rows, 1)]
+        return [replace(row, piece=at) for at, row in enumerate(rows, 1)]
 
     def _number(self, cell: str, what: str, at: int) -> int | None:
         if not cell:
             return None
-        if found := re.fullmatch(r"(?:.*[-# ])?0*([1-9]\d{0,8})(?:[.,]0)?", key(cell)):  # also `scan`'s id, "belt-3"
-            return int(found[1])
+        value = number(
+            re.sub(r"^(?:.*[a-z].*[- ]|#)(?=\d+$)", "", key(cell)).replace(",", "."), "point"
+        )  # also "belt-3"
+        if value and value >= 1 and value.is_integer():
+            return int(value)
         raise self._texts.error(at, f"the {what} is {cell!r}. Give its number, from 1, as the contact sheet shows it.")
 
     def _truth(self, cell: str, at: int) -> str:

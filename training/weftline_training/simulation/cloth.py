@@ -39,7 +39,8 @@ class Cloth:
         if stain == "carbon black":  # the light no longer reaches the fibres
             darkness = rng.uniform(0.65, 1.25)
             slope = 0.04 * (1 - self.nm / 1700)
-            return Cloth(self.nm, self.bands * 10 ** (-0.9 * darkness), self.baseline + darkness + slope)
+            seen, level = 10 ** (-0.7 * darkness), self.baseline.mean()
+            return Cloth(self.nm, self.bands * seen, level + (self.baseline - level) * seen + darkness + slope)
         amount = rng.uniform(0.05, 0.4)
         added = band_table("nir").mixture({stain: amount}, self.nm, rng)
         # Oil fills the gaps between fibres, so that less light is scattered back.
