@@ -43,7 +43,7 @@ def range_for(blocks: list[Block], source: Source) -> int:
     """The first block that a sensor can feed. If there is none, the last one's refusal is raised."""
     for place, block in enumerate(blocks):
         try:
-            plain(block).fit_to(source)
+            block.check(source)
             check_usable(block, source)
             return place
         except InputError as error:

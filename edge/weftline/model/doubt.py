@@ -119,16 +119,17 @@ class Evidence(NamedTuple):
     outline: Outline
 
     def terms(self) -> Rows:
-        """(rows, 2 * fibres + 4): all that makes an answer less certain."""
+        """(rows, 2 * fibres + 8): each fibre, each fibre in a blend, and four doubts, alone and in a blend."""
         fractions, count = self.fractions, self.fractions.shape[1]
-        terms = np.empty((len(fractions), 2 * count + 4), np.float32)
-        terms[:, :count] = fractions
-        terms[:, count:-4] = np.sqrt(fractions * (1 - fractions))
-        terms[:, -4] = self.foreign
-        terms[:, -3] = np.sqrt(self.misfit)
-        terms[:, -2] = USUAL_STRENGTH / self.outline.strength
-        terms[:, -1] = self.outline.noise
-        return terms
+        terms = np.empty((2 * count + 8, len(fractions)), np.float32)
+        terms[:count] = fractions.T
+        blended = np.sqrt(terms[:count] * (1 - terms[:count]), out=terms[count:-8])
+        terms[-8] = self.foreign
+        np.sqrt(self.misfit, out=terms[-7])
+        np.divide(USUAL_STRENGTH, self.outline.strength, out=terms[-6])
+        terms[-5] = self.outline.noise
+        np.multiply(terms[-8:-4], np.add.reduce(blended), out=terms[-4:])
+        return terms.T
 
 
 def split_amounts(amounts: Rows, fibres: int) -> tuple[Rows, Rows]:

@@ -41,9 +41,9 @@ RELATIVES = {"wool": ("protein",), "cotton": ("cellulose", "starch")}
 LOOKALIKES = {"cotton": ("viscose", "linen"), "viscose": ("modal", "lyocell"), "wool": ("cashmere", "silk")}
 
 _FREE_WATER: Bands = ((1160, 20, 1.2), (1412, 17, 42), (1455, 30, 20), (1540, 70, 4), (1910, 22, 170), (1970, 50, 60))
-_LIQUID_WATER: Bands = (
-    *((1190, 35, 1.6), (1420, 20, 20), (1462, 34, 33), (1520, 60, 12), (1750, 220, 10)),
-    *((1925, 33, 170), (2000, 60, 60), (2550, 160, 150)),
+_LIQUID_WATER: Bands = (  # follows Segelstein's absorption coefficients (1981)
+    *((1200, 45, 1.9), (1365, 35, 2.2), (1420, 13, 13), (1451, 32, 31), (1490, 70, 16), (1780, 170, 10)),
+    *((1932, 34, 150), (2000, 57, 70), (2200, 160, 26), (2680, 170, 290)),
 )
 
 # An aromatic plastic such as polycarbonate, relative to its band at 1131 nm.

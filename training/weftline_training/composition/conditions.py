@@ -8,7 +8,6 @@ from weftline.simulated.fabrics import USUAL_COARSENESS, kubelka_munk
 from weftline_training.composition.chemistry import WINDOW, absorption_of
 
 INSTRUMENTS = 48
-TUNE = {"rip": 0.01, "pc": 0.02, "fade": 0.01, "pure": 0.4, "humid": 1.0}
 _FREQUENCIES = np.linspace(0.013, 0.2, 45)[:, None]  # radians a nm
 
 
@@ -75,13 +74,9 @@ def handheld(reflectance: Rows, nm: Axis, rng: np.random.Generator) -> Rows:
     """
     rows = len(reflectance)
     ripples = waves(nm) * np.exp(-0.5 * np.square(_FREQUENCIES / 0.08), dtype=np.float32)
-    errors = (
-        rng.standard_normal((rows, len(ripples)), np.float32)
-        * between(rng, 1e-3, TUNE["rip"], rows, log=True)
-        @ ripples
-    )
+    errors = rng.standard_normal((rows, len(ripples)), np.float32) * between(rng, 1e-3, 7e-3, rows, log=True) @ ripples
     bands = np.array([absorption_of([band], nm) for band in WINDOW])
-    depth = sometimes(rng, 0.7, rows) * between(rng, -0.5, 1, rows) * TUNE["pc"]
+    depth = sometimes(rng, 0.7, rows) * between(rng, -0.5, 1, rows) * 0.03
     errors -= depth * (1 + 0.3 * rng.standard_normal((rows, len(bands)), np.float32)) @ bands
     bent: Rows = reflectance * np.exp(errors)
     return bent
@@ -91,7 +86,7 @@ def faded(reflectance: Rows, nm: Axis, last_nm: float, rng: np.random.Generator)
     """With the error that a detector has near the end of its range."""
     rows = len(reflectance)
     ramps = np.exp(np.minimum(nm - last_nm, 20) / np.array([[8], [20], [50]])).astype(np.float32)
-    sizes = rng.standard_normal((rows, 3), np.float32) * between(rng, 3e-4, TUNE["fade"], rows, log=True)
+    sizes = rng.standard_normal((rows, 3), np.float32) * between(rng, 3e-4, 0.01, rows, log=True)
     bent: Rows = reflectance * (1 + sizes @ ramps)
     return bent
 

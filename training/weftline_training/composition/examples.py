@@ -10,7 +10,6 @@ from weftline.preprocess import Axis, Block, Rows, Source
 from weftline.simulated.fabrics import Fabrics
 from weftline_training.composition import chemistry
 from weftline_training.composition.conditions import (
-    TUNE,
     between,
     faded,
     handheld,
@@ -24,6 +23,8 @@ from weftline_training.composition.swatches import Swatches
 from weftline_training.composition.unmixing import STRENGTH_SPREAD
 
 FOREIGN_SHARE, SOAKED_SHARE, BLACK_SHARE = 0.2, 0.03, 0.06
+# The chance of a first, second and third parent. Most garments are of one fibre, but intervals must hold for blends.
+IN_WASTE, IN_TRIALS = (1, 0.45, 0.12), (1, 0.7, 0.15)
 FOREIGN_MATERIALS = 600
 HANDHELD_NM = 1640.0  # where small spectrometers with uncooled detectors stop being usable
 LEAST_FOREIGN = 0.3  # of an invented material's slopes that no blend of the known fibres explains
@@ -65,7 +66,7 @@ def mixed(
     nm, blends = fabrics.wavelengths_nm, fabrics.blends
     if parents is not None:
         blends = np.vstack([parents[0], blends[~np.isin(blends.argmax(axis=1), parents[0].argmax(axis=1))]])
-    shares = _shares(blends, rows, rng)
+    shares = _shares(blends, rows, IN_WASTE if parents is None else IN_TRIALS, rng)
     fractions = shares @ blends
     if parents is None:
         absorption = fabrics.absorption(fractions, rng, between(rng, 0.5, 1.5, rows))
@@ -77,7 +78,7 @@ def mixed(
     absorption *= 1 + rng.standard_normal((rows, len(shapes)), np.float32) * between(rng, 0, 0.025, rows) @ shapes
 
     usual = np.array([chemistry.MOISTURE.get(name, chemistry.USUAL_MOISTURE) for name in fabrics.fibres], np.float32)
-    humid = (fractions @ usual)[:, None] * between(rng, -0.35, TUNE["humid"], rows)
+    humid = (fractions @ usual)[:, None] * between(rng, -0.35, 1, rows)
     damp = sometimes(rng, 0.1, rows) * between(rng, 0, 0.2, rows) ** 2
     free = between(rng, 0.1, 0.7, rows)
     waters = chemistry.water(nm)
@@ -100,12 +101,12 @@ def mixed(
     return Examples(recorded(woven(absorption, carbon, nm, rng, kubelka), nm, rng), fractions, black[:, 0])
 
 
-def _shares(blends: Rows, rows: int, rng: np.random.Generator) -> Rows:
+def _shares(blends: Rows, rows: int, parents: tuple[float, ...], rng: np.random.Generator) -> Rows:
     """(rows, blends): one, two or three of the measured compositions in any ratio, every fibre equally often."""
     kinds = 2 * blends.argmax(axis=1) + (blends.max(axis=1) > 0.99)
     chances = 1 / np.bincount(kinds)[kinds]
     picks = rng.choice(len(blends), (rows, 3), p=chances / chances.sum())
-    amounts = rng.exponential(size=(rows, 3)) * (rng.random((rows, 1)) < (1, 1 - TUNE["pure"], 0.12))
+    amounts = rng.exponential(size=(rows, 3)) * (rng.random((rows, 1)) < parents)
     shares = np.zeros((rows, len(blends)), np.float32)
     np.add.at(shares, (np.arange(rows)[:, None], picks), amounts)
     shares /= shares.sum(axis=1, keepdims=True)
@@ -133,11 +134,20 @@ def remeasured(swatches: Swatches, rows: int, rng: np.random.Generator) -> Examp
     return replace(picked, values=np.where(sometimes(rng, 0.5, rows), moved + 0 * values, shaded))
 
 
-def seen_through(examples: Examples, nm: Axis, block: Block, rng: np.random.Generator | None = None) -> Examples:
-    """The rows that cover a block, on its axis. With `rng`, as a sensor of that range would record them."""
+def seen_through(
+    examples: Examples, nm: Axis, block: Block, rng: np.random.Generator | None = None, pattern: Rows | None = None
+) -> Examples:
+    """The rows that cover a block, on its axis. With `rng`, as a sensor of that range would record them.
+
+    `pattern` is (bands,), what one known sensor adds to log reflectance. It takes the place of most guesses at that.
+    """
     values, last = examples.values, block.axis[-1]
     if rng is not None:
-        values = noisy(faded(handheld(values, nm, rng) if last <= HANDHELD_NM else values, nm, last, rng), rng)
+        guessed = handheld(values, nm, rng) if last <= HANDHELD_NM else values
+        if pattern is not None:
+            known = values * np.exp(pattern * between(rng, 0.4, 1.5, len(values)))
+            guessed = np.where(sometimes(rng, 0.2, len(values)), guessed, known)
+        values = noisy(faded(guessed, nm, last, rng), rng)
     values, lacking = plain(block).fit_to(Source(nm))(values)
     moved = replace(examples, values=values)
     return moved if lacking is None else moved.take(~lacking)

@@ -19,7 +19,7 @@ from weftline_training.tables import composition_of, features_of, fibres_of
 COVERAGE = 0.9  # of composition errors that the interval holds
 ANSWERED = 0.99  # of held-out spectra that each limit lets through
 LEAST_FOREIGN, MOST_FOREIGN = 0.15, 0.3  # below it, a little elastane or a finish would send a piece to review
-WIDEST, NARROWEST = 25.0, 1.0  # points
+WIDEST, NARROWEST = 30.0, 2.0  # points
 ROWS_A_SHAPE = 150  # the fewest that a covariance is taken from
 
 

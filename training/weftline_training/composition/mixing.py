@@ -1,6 +1,6 @@
 """Networks trained on mixed blends, one for each range of sensor, and the folds that say how far to trust them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from weftline.errors import InputError
 from weftline.model.composition import RangeEntry
 from weftline.model.doubt import Limits, Shapes, split_amounts
-from weftline.model.network import array_bytes
+from weftline.model.network import array_bytes, read_array
 from weftline.preprocess import Absorbance, Axis, Block, Fingerprint, Pipeline, Rows
 from weftline.simulated.fabrics import Fabrics
 from weftline.spectra import Spectra
@@ -35,6 +35,11 @@ class Ranged:
     weights: Weights
     shapes: Shapes
     losses: Sequence[float] = ()
+
+    @classmethod
+    def load(cls, entry: RangeEntry, files: Mapping[str, bytes]) -> "Ranged":
+        weights = [read_array(files[f"{entry.name}/weights-{place}.npy"]) for place in range(8)]
+        return cls(entry.block, weights, Shapes.load(entry.name, files))
 
     def features(self, values: Rows) -> Rows:
         return Pipeline(self.block.steps, np.array(self.block.axis))(values)
@@ -114,17 +119,21 @@ def taught(block: Block, examples: Examples, schedule: Schedule, start: Weights 
     return Ranged(block, weights, learn_shapes(block, examples.values[rows], answers), losses)
 
 
-def on_axis(lesson: tuple[Examples, Examples], nm: Axis, block: Block, rng: np.random.Generator) -> Examples:
+def on_axis(
+    lesson: tuple[Examples, Examples], nm: Axis, block: Block, rng: np.random.Generator, pattern: Rows | None = None
+) -> Examples:
     """Measured spectra have their own sensor's errors, so only half of them get another's."""
     blends, spectra = lesson
-    odd = np.arange(len(spectra)) % 2 == 1
-    return seen_through(blends + spectra.take(odd), nm, block, rng) + seen_through(spectra.take(~odd), nm, block)
+    odd = (np.arange(len(spectra)) % 2 == 1) & (pattern is None)
+    return seen_through(blends + spectra.take(odd), nm, block, rng, pattern) + seen_through(
+        spectra.take(~odd), nm, block
+    )
 
 
-def folds_of(swatches: Swatches, count: int = 3) -> list[np.ndarray]:
+def folds_of(swatches: Swatches, known: int = 0, count: int = 3) -> list[np.ndarray]:
     """Masks of held-out rows: whole tables if there are enough, since those are other instruments, else specimens.
 
-    A fibre's last specimens are never held out.
+    A fibre's last specimens are never held out, unless it is among the first `known` fibres.
     """
     labelled = swatches.labelled
     names, first = np.unique(swatches.specimen[labelled], return_index=True)
@@ -133,11 +142,11 @@ def folds_of(swatches: Swatches, count: int = 3) -> list[np.ndarray]:
         np.unique(swatches.table[labelled][first], return_inverse=True)[1],
     )
     dealt = np.argsort(np.lexsort((fractions.max(axis=1), fractions.argmax(axis=1))))
-    places = (tables if tables.max() + 1 >= count else dealt) % count
+    places = (tables if count <= tables.max() + 1 < len(names) / 2 else dealt) % count
     folds = []
     for fold in range(count):
         held = places == fold
-        for shares in fractions.T:
+        for shares in fractions.T[known:]:
             if not (shares[~held] >= 0.5 * shares.max()).any():
                 held &= shares < 0.5 * shares.max()
         if held.any():

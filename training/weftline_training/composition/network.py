@@ -94,6 +94,13 @@ def untrained(width: int, outputs: int, seed: int) -> Weights:
     return [np.asarray(one, np.float32) for one in weights]
 
 
+def widened(weights: Weights, fibres: int) -> Weights:
+    """With outputs for further fibres, before the last one, which is for all else."""
+    head, biases = weights[4:6]
+    places = [len(biases) - 1] * (fibres + 1 - len(biases))
+    return [*weights[:4], np.insert(head, places, 0, axis=1), np.insert(biases, places, 0), *weights[6:]]
+
+
 @cache
 def _trainer(shapes: tuple[tuple[int, ...], ...], published: bool) -> tuple[list[Any], Any, Callable[..., Any]]:
     """Compiling takes as long as training does, so all folds and ranges share one compiled loop."""

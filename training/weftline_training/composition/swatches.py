@@ -67,6 +67,14 @@ class Swatches:
         names = ("reflectance", "fractions", "black", "specimen", "labels", "table")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
+    def covering(self, block: Block) -> "Swatches":
+        inside = (self.nm >= block.axis[0]) & (self.nm <= block.axis[-1] - (self.nm[1] - self.nm[0]))
+        return self.take(np.flatnonzero(~np.isnan(self.reflectance[:, inside]).any(axis=1)))
+
+    def without(self, pattern: Rows | None) -> "Swatches":
+        """With a sensor's pattern in log reflectance taken out."""
+        return self if pattern is None else replace(self, reflectance=self.reflectance * np.exp(-pattern))
+
     def groups(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The first row of each group of spectra of one cloth on one sensor, and each row's group."""
         owner = np.unique(self.specimen, return_inverse=True)[1]

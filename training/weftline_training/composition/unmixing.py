@@ -25,6 +25,13 @@ class _Fits:
     absorption: Floats  # (swatches, bands) for each unit of mass, without baseline; NaN where not measured
     strength: Floats  # (swatches,)
     misfit: Floats  # (swatches,) relative
+    response: Floats  # (swatches, bands): the change in log reflectance for each unit of `absorption`
+
+    @property
+    def weights(self) -> Floats:
+        """Low for a swatch that holds something else, such as a dye that absorbs in the infrared."""
+        found: Floats = 1 / (1 + (self.misfit / (2 * np.median(self.misfit) + 0.02)) ** 4)
+        return found
 
 
 def learn_fabrics(swatches: Swatches, known: Fabrics | None = None) -> Fabrics:
@@ -39,24 +46,24 @@ def learn_fabrics(swatches: Swatches, known: Fabrics | None = None) -> Fabrics:
     means = _solve(fractions, middle / spread * (anchor.std() if known else 1), weights, anchor)
     for _ in range(ROUNDS):
         fits = _fit(layers, _predicted(fractions, means), nm)
-        weights = 1 / (1 + np.square(fits.misfit / (2 * np.median(fits.misfit) + 0.02)) ** 2)
-        means = _solve(fractions, fits.absorption, weights, anchor)
+        means = _solve(fractions, fits.absorption, fits.weights, anchor)
         means -= np.nanmin(means, axis=1, keepdims=True)
         means *= _scales(means, fits, fractions, labelled, len(anchor))[:, None]
     fits = _fit(layers, _predicted(fractions, means), nm)
-    residuals = _level(_held(fits.absorption - _predicted(fractions, means)), nm) * np.sqrt(weights)[:, None]
+    residuals = _level(_held(fits.absorption - _predicted(fractions, means)), nm) * np.sqrt(fits.weights)[:, None]
 
     variations = []
     for place, fibre in enumerate(swatches.fibres):
         shares = fractions[:, place] ** 2
         ways = residuals * shares[:, None] / np.sqrt(max(shares.sum() - 1, 1))
         if known is not None and place < len(anchor):
-            means[place] = np.where(np.isnan(means[place]), anchor[place], means[place])
+            unseen = np.isnan(fits.absorption).all(axis=0)
+            means[place] = _continued(np.where(unseen, np.nan, means[place]), anchor[place])
             ways = np.vstack([ways, known.variations[place, 1:], (means[place] - anchor[place]) / 2])
         elif len(relatives := _relatives(swatches, fibre, means[place])):
             means[place] = _continued(means[place], relatives.mean(axis=0))
             differences = relatives - means[place]
-            means[place] += differences.mean(axis=0) / (1 + 2 * shares.sum() ** 2)
+            means[place] += differences.mean(axis=0) / (1 + shares.sum() ** 2)
             ways = np.vstack([ways, 0.3 * differences / np.sqrt(len(relatives))])
         means[place] = _held(means[place, None])[0]
         variations.append(np.vstack([STRENGTH_SPREAD * means[place], _principal(ways)]))
@@ -73,7 +80,24 @@ def per_mass(swatches: Swatches, fabrics: Fabrics) -> tuple[Rows, Rows]:
     predicted = swatches.fractions.astype(np.float64) @ fabrics.means
     fits = _fit(_unsaturated(swatches.reflectance, swatches.nm), predicted, swatches.nm)
     absorption = predicted + _level(_held(fits.absorption - predicted), swatches.nm)
-    return swatches.fractions, absorption.astype(np.float32)
+    typical = fits.weights >= 0.1
+    return swatches.fractions[typical], absorption[typical].astype(np.float32)
+
+
+def pattern_of(swatches: Swatches, fabrics: Fabrics) -> Rows:
+    """(bands,): what a sensor adds to the log reflectance of all fibres alike, judged by those that `fabrics` knows."""
+    count, nm = len(fabrics.fibres), swatches.nm
+    swatches = swatches.take(swatches.labelled & ~(swatches.fractions[:, count:] > 0).any(axis=1))
+    pattern = np.zeros(len(nm))
+    if len(swatches.specimen):
+        predicted = swatches.fractions[:, :count].astype(np.float64) @ fabrics.means
+        kinds = swatches.fractions.argmax(axis=1)
+        for _ in range(3):
+            fits = _fit(_unsaturated(swatches.reflectance * np.exp(-pattern, dtype=np.float32), nm), predicted, nm)
+            errors = _level(_held((fits.absorption - predicted) * fits.response), nm)
+            pattern += np.average(errors, axis=0, weights=fits.weights / np.bincount(kinds)[kinds])
+        pattern *= 1 - 0.5 ** len(set(kinds))  # with one fibre, the sensor's part cannot be told from the fibre's
+    return pattern.astype(np.float32)
 
 
 def _level(rows: Floats, nm: Axis) -> Floats:
@@ -115,7 +139,9 @@ def _fit(layers: Floats, predicted: Floats, nm: Axis) -> _Fits:
         misfits /= strengths * np.linalg.norm(terms[0, have])
         best = np.argmin(misfits * doubt)
         absorption = (options[best] - amounts[best, 1:] @ baselines[1:]) / strengths[best]
-        found.append((absorption - np.nanmean(absorption - expected), strengths[best], misfits[best]))
+        clear, darker = (kubelka_munk(options[best] + more, THICKNESSES[best]) for more in (1e-4, 11e-4))
+        response = strengths[best] * np.log(darker / clear) / 1e-3
+        found.append((absorption - np.nanmean(absorption - expected), strengths[best], misfits[best], response))
     return _Fits(*map(np.array, zip(*found, strict=True)))
 
 
@@ -150,11 +176,13 @@ def _scales(means: Floats, fits: _Fits, fractions: Floats, swatches: Swatches, f
     for place, fibre in enumerate(swatches.fibres):
         pure = fractions[:, place] >= PURE
         area = _ch_area(means[place], swatches.nm)
+        if place < fixed:
+            continue
         if not pure.any():
             equations[place] *= 0.01  # it is known only through its blends, which set its strength too
         elif fibre in chemistry.CH_MMOL_PER_G and area > 0:
             wanted[place] = 0.5 * np.log(chemistry.CH_MMOL_PER_G[fibre] / area)
-        elif place >= fixed:
+        else:
             wanted[place] = 0.5 * np.log(np.median(fits.strength[pure]) / USUAL_COARSENESS)
     for shares, absorption in zip(fractions, fits.absorption, strict=True):
         present = np.flatnonzero(shares)

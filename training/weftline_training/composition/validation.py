@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from weftline.preprocess import Block, Rows
+from weftline.preprocess import Rows
 from weftline.simulated.fabrics import Fabrics
 from weftline_training.composition.examples import measured, mixed, seen_through
 from weftline_training.composition.limits import Trial
@@ -25,15 +25,22 @@ class Validation:
     specimens: list[Trial] = field(default_factory=list)
     names: list[np.ndarray] = field(default_factory=list)
 
-    def add(self, network: Ranged, fabrics: Fabrics, held_out: Swatches, rng: np.random.Generator) -> None:
+    def add(
+        self,
+        network: Ranged,
+        fabrics: Fabrics,
+        held_out: Swatches,
+        rng: np.random.Generator,
+        pattern: Rows | None = None,
+    ) -> None:
         """Try a network on the means of held-out swatches, and on blends of them. `fabrics` has seen all swatches."""
         nm, block = held_out.nm, network.block
-        covering = held_out.take(held_out.labelled & ~np.isnan(held_out.reflectance[:, _inside(nm, block)]).any(axis=1))
+        covering = held_out.take(held_out.labelled).covering(block)
         if len(covering.specimen):
             self.specimens.append(network.trial(seen_through(measured(covering), nm, block)))
             self.names.append(covering.specimen)
-        blends = mixed(fabrics, BLENDS_A_FOLD, rng, parents=per_mass(held_out, fabrics))
-        self.blends.append(network.trial(seen_through(blends, nm, block, rng)))
+        blends = mixed(fabrics, BLENDS_A_FOLD, rng, parents=per_mass(held_out.without(pattern), fabrics))
+        self.blends.append(network.trial(seen_through(blends, nm, block, rng, pattern)))
 
 
 def pooled(validations: Sequence[Validation], fibres: tuple[str, ...]) -> Prediction:
@@ -44,7 +51,3 @@ def pooled(validations: Sequence[Validation], fibres: tuple[str, ...]) -> Predic
             rows |= zip(names.tolist(), zip(trial.truth, trial.evidence.fractions, strict=True), strict=True)
     truth, answer = 100 * np.array(list(rows.values())).transpose(1, 0, 2)
     return Prediction(np.array(list(rows)), fibres, truth, answer)
-
-
-def _inside(nm: np.ndarray, block: Block) -> np.ndarray:
-    return (nm >= block.axis[0]) & (nm <= block.axis[-1])

@@ -1,0 +1,69 @@
+"""What `adapt` measured, and whether that is reason to change models."""
+
+from collections.abc import Collection, Mapping
+
+import msgspec
+
+LEAST_GAIN, MOST_LOSS = 0.2, 0.5  # points of composition error
+MOST_FORGOTTEN = 1.0  # points, on simulated blends of the old fibres
+MOST_FORGOTTEN_FOR_A_FIBRE = 4.0  # a new fibre is one more thing to take the old ones for
+
+
+class Change(msgspec.Struct, frozen=True):
+    before: float
+    after: float
+
+    @classmethod
+    def of(cls, before: Mapping[str, float], after: Mapping[str, float], names: Collection[str]) -> "Change | None":
+        """The means over these swatches, if there are any."""
+        if not names:
+            return None
+        return cls(*(round(sum(side[name] for name in names) / len(names), 2) for side in (before, after)))
+
+    @property
+    def rise(self) -> float:
+        return self.after - self.before
+
+    def __str__(self) -> str:
+        return f"{self.before:5.1f} before, {self.after:5.1f} after"
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True):
+    """Each swatch is scored by a model that was adapted without it. Errors are taken without abstaining."""
+
+    adapted: bool = False
+    reason: str | None = None  # why the old model was kept
+    swatches: int
+    blends: int
+    new_fibres: tuple[str, ...]
+    ignored_fibres: tuple[str, ...]
+    composition_error: Change
+    answered_percent: Change
+    blend_error: Change | None
+    simulated_blend_error: Change
+
+    def decided(self) -> "Outcome":
+        error, answered = self.composition_error.rise, self.answered_percent.rise
+        reason = None
+        if error > -LEAST_GAIN and not (answered > 0 and error < LEAST_GAIN):
+            reason = "the new one is no better on swatches left out"
+        elif self.blend_error and self.blend_error.rise > MOST_LOSS:
+            reason = "the new one is worse on the blends"
+        elif self.simulated_blend_error.rise > (MOST_FORGOTTEN_FOR_A_FIBRE if self.new_fibres else MOST_FORGOTTEN):
+            reason = "the new one is worse on simulated blends of the fibres that it knew"
+        return msgspec.structs.replace(self, adapted=reason is None, reason=reason)
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"On {self.swatches} swatches, each left out in turn:",
+            f"  composition error        {self.composition_error}",
+            f"  answered, %              {self.answered_percent}",
+            f"  error on the {self.blends:2} blends   {self.blend_error}"
+            if self.blend_error
+            else "  There were no blends to check. Scan two or three to be sure of those.",
+            "On simulated blends of the fibres that it knew:",
+            f"  composition error        {self.simulated_blend_error}",
+        ]
+        if self.ignored_fibres:
+            lines.append(f"There is too little {' and '.join(self.ignored_fibres)} to learn, so it was passed over.")
+        return lines
