@@ -88,6 +88,7 @@ class Stream:
             self._give_back()
             start, self._ahead = self._ahead or self._next(timeout_s), None
             if start is None:
+                self._caught_up()
                 return None
             self._lent.append(start[0])
             slot, first, count = self._slots[start[0]], start[1], 1
@@ -97,8 +98,8 @@ class Stream:
                     break
                 self._lent.append(frame[0])
                 count += 1
-            if count < MOST_LINES and not self._ahead and self.refused_since is None:
-                self._unseen = self._line + 1 - self.arrivals()  # nothing waits, so the position is known exactly
+            if count < MOST_LINES and not self._ahead:
+                self._caught_up()
             self._counters.lines += count
             return Lines(first, self._ring[slot : slot + count], self._packing)
 
@@ -122,6 +123,11 @@ class Stream:
             self._give_back()
             handle, self._handle = self._handle, None
         self._arv.unref(handle)
+
+    def _caught_up(self) -> None:
+        """Nothing waits, so the position is known exactly. Aravis counts some overrun frames twice."""
+        if self.refused_since is None:
+            self._unseen = self._line + 1 - self.arrivals()
 
     def _give_back(self) -> None:
         for buffer in self._lent:

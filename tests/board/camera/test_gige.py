@@ -56,8 +56,6 @@ def test_a_thousand_bad_frames_are_counted_and_the_belt_keeps_its_place(simulato
     assert counters.misshapen_frames and counters.incomplete_frames and not counters.reopenings
     assert counters.lost_lines == max(reader.lines) + 1 - len(reader.lines)
     assert_in_step(reader.lines, recorded)
-    simulator.tell("lose 1000000")
-    reader.until(lambda: reader.camera.position == max(reader.lines) + 1)  # no miscount has crept in
 
 
 def test_the_position_runs_ahead_of_a_reader_that_lags(simulator, recorded, read):
@@ -113,12 +111,16 @@ def test_a_camera_that_vanishes_comes_back_with_its_settings(simulator, read):
 
 
 def test_an_encoder_that_stands_still_is_no_fault(simulator, recorded, read):
-    reader = read(simulator.source, trigger="encoder")
+    reader = read(simulator.source, trigger="encoder", buffers=16)
     reader.more(20)
+    while not reader.camera.counters.overrun_frames:
+        time.sleep(0.01)
+    reader.more(40)
     simulator.tell("stop")
     empties = reader.empties
     reader.until(lambda: reader.empties > empties + 70)  # longer than a free-running camera may be silent
     assert (reader.camera.fault, reader.camera.line_rate_hz) == (None, None)
+    assert reader.camera.position == max(reader.lines) + 1  # no miscount has crept in
     [frames] = (check for check in check_running(reader.camera, 0.1) if not check.ok)
     assert "encoder" in frames.fix
     simulator.tell("start")
