@@ -51,7 +51,7 @@ compile = $(BIN)/uv pip compile --quiet --universal --python-version 3.10 --gene
 lock:
 	$(compile) requirements/tools.in -o requirements/tools.lock
 	$(compile) pyproject.toml --all-extras -o requirements/dev.lock
-	$(compile) pyproject.toml -c requirements/dev.lock --extra demo -o requirements/demo.lock
+	$(compile) pyproject.toml -c requirements/dev.lock --extra demo --extra monitor -o requirements/demo.lock
 	$(compile) pyproject.toml -c requirements/dev.lock --extra plc --extra gpio -o requirements/board.lock
 
 -include board/image.mk

@@ -11,7 +11,7 @@ from weftline.model import Model
 from weftline.records import Record
 
 if TYPE_CHECKING:
-    from weftline.belt.pieces import BeltSettings
+    from weftline.belt.lines import BeltSettings
     from weftline.files import Hints
 
 Location = str | Path
@@ -31,7 +31,7 @@ def scan(
     from weftline.capture import open_capture
 
     capture = open_capture(path, dark, white)
-    sorter = Sorter(capture.wavelengths_nm, capture.references, *model_and_bins(model, bins), belt)
+    sorter = Sorter(capture.wavelengths_nm, capture.references, *model_and_bins(model, bins), belt or capture.belt)
     return numbered((piece.record for piece in sorter.run(capture)), capture.cube.header_path.stem)
 
 

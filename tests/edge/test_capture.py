@@ -6,7 +6,7 @@ import spectral
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from weftline.belt.lines import References
+from weftline.belt.lines import BeltSettings, References
 from weftline.capture import envi, open_capture
 from weftline.capture.writer import LumoWriter
 from weftline.errors import InputError
@@ -59,6 +59,18 @@ def test_a_folder_header_or_data_file_finds_its_references(lumo, name):
     assert (capture.references.dark.mean(), capture.references.white.mean()) == (10, 200)
     assert capture.references.tile_reflectance == 0.95
     assert np.array_equal(everything(capture.cube), LINES)
+
+
+def test_a_recording_keeps_its_belt_settings_and_its_gaps(lumo, tmp_path):
+    belt = BeltSettings(columns=(2, 9), max_piece_lines=512)
+    with LumoWriter(tmp_path / "live", NM, open_capture(lumo).references, belt) as writer:
+        writer.write(LINES)
+        writer.lost += [5, 6, 30]
+    capture = open_capture(tmp_path / "live")
+    assert capture.belt == belt
+    replayed = {line: one.copy() for lines in capture for line, one in enumerate(lines.values, lines.first)}
+    assert list(replayed) == [line for line in range(37) if line not in (5, 6, 30)]
+    assert np.array_equal(replayed[31], LINES[31])
 
 
 def test_headers_as_recorders_write_them(lumo):

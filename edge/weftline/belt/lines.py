@@ -2,10 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
+
+from weftline.settings import Section
+
+
+class BeltSettings(Section, frozen=True):
+    columns: tuple[int, int] | None = None  # the first and last that see the belt
+    min_piece_px: Annotated[int, Meta(ge=1)] = 150  # anything smaller is lint
+    max_piece_lines: Annotated[int, Meta(ge=64, le=32768)] = 2048
 
 
 @dataclass(frozen=True)

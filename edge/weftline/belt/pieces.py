@@ -3,19 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
 
 import cv2
 import numpy as np
-from msgspec import Meta
 from numpy.typing import NDArray
 
 from weftline.belt.background import COARSE_BANDS, Background
 from weftline.belt.calibrate import ONE, Calibration
-from weftline.belt.lines import Lines, References
+from weftline.belt.lines import BeltSettings, Lines, References
 from weftline.belt.summing import BLOCK_LINES, Summer, summer_for
 from weftline.belt.tracks import Track, Tracker
-from weftline.settings import Section
+
+__all__ = ["BeltHealth", "BeltSettings", "Piece", "PieceFinder"]
 
 _LEARN_AFTER = (4, 16, 32, 64, 128)  # blocks at which to look for the belt; the last attempt is final
 _FOLLOW_EVERY = 8  # blocks
@@ -23,12 +22,6 @@ _LONGEST_SEAM = 4  # blocks
 _LONGEST_GAP = 8  # lost blocks across which a piece is still taken to be the same one
 _DARKEST = 0.005  # added to reflectance, so that noise near zero does not swamp its logarithm
 _LOST = "lines were lost"
-
-
-class BeltSettings(Section, frozen=True):
-    columns: tuple[int, int] | None = None  # the first and last that see the belt
-    min_piece_px: Annotated[int, Meta(ge=1)] = 150  # anything smaller is lint
-    max_piece_lines: Annotated[int, Meta(ge=64, le=32768)] = 4096
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,21 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from weftline.belt.lines import Lines, References
+from weftline.belt.lines import BeltSettings, Lines, References
 from weftline.capture.envi import Cube, open_cube
 from weftline.errors import InputError
 
 # DARKREF_name, darkReference, and Lumo's dark for a white taken at its own exposure, WHITEDARKREF_name.
 _REFERENCE = re.compile(r"(whitedark|dark|white)[ _-]?ref(?:erence)?[ _-]?(.*)", re.IGNORECASE)
 _BRIGHTEST_REFLECTANCE = 3.0
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,29 @@ class Capture:
     references: References  # 0 and the scale, for a capture that is already reflectance
     is_reflectance: bool
 
+    @property
+    def belt(self) -> BeltSettings:
+        """As the station that recorded it had them. Otherwise there is memory to spare for longer pieces."""
+        stated = {key[5:].replace(" ", "_"): value for key, value in self.cube.fields.items() if key[:5] == "belt "}
+        known = {key: value for key, value in stated.items() if key in BeltSettings.__struct_fields__}
+        return self._convert({"max_piece_lines": 4096} | known, BeltSettings)
+
     def __iter__(self) -> Iterator[Lines]:
+        """The lines, but for those that the header lists as lost: they only fill their place in the file."""
+        lost = self._convert(self.cube.fields.get("lost lines", []), frozenset[int])
         first = 0
         for values in self.cube.batches():
-            yield Lines(first, values)
+            if lost.isdisjoint(range(first, first + len(values))):
+                yield Lines(first, values)
+            else:
+                yield from (Lines(line, one[None]) for line, one in enumerate(values, first) if line not in lost)
             first += len(values)
+
+    def _convert(self, fields: object, kind: type[T]) -> T:
+        try:
+            return msgspec.convert(fields, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self.cube.header_path}: 'lost lines' or a 'belt' field is wrong: {error}.") from error
 
 
 def open_capture(path: str | Path, dark: str | Path | None = None, white: str | Path | None = None) -> Capture:

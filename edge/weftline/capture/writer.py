@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from weftline.belt.lines import References
+from weftline.belt.lines import BeltSettings, References
 from weftline.capture.envi import write_header
 from weftline.errors import InputError
 
@@ -15,7 +16,12 @@ class LumoWriter:
     """A context manager. The capture's header is written on closing, when the number of lines is known."""
 
     def __init__(
-        self, folder: Path, wavelengths_nm: NDArray[np.float64], references: References, **fields: object
+        self,
+        folder: Path,
+        wavelengths_nm: NDArray[np.float64],
+        references: References,
+        belt: BeltSettings | None = None,
+        **fields: object,
     ) -> None:
         """`fields` go into every header, such as `tint` for the exposure in ms."""
         inner, name = folder / "capture", folder.resolve().name
@@ -28,6 +34,9 @@ class LumoWriter:
             header = inner / f"{kind}REF_{name}.hdr"
             write_header(header, (1, *line.shape), np.dtype("<f4"), wavelengths_nm, **fields, **more)
         self.lines = 0
+        self.lost: list[int] = []  # lines that were written only to fill their place
+        if belt:
+            fields |= {f"belt_{key}": value for key, value in msgspec.structs.asdict(belt).items() if value}
         self._header, self._fields, self._wavelengths_nm = inner / f"{name}.hdr", fields, wavelengths_nm
         self._line_shape: tuple[int, int] = references.white.shape
         self._dtype: np.dtype[Any] = np.dtype("<u2")
@@ -41,7 +50,8 @@ class LumoWriter:
 
     def close(self) -> None:
         self._file.close()
-        write_header(self._header, (self.lines, *self._line_shape), self._dtype, self._wavelengths_nm, **self._fields)
+        fields = self._fields | ({"lost_lines": self.lost} if self.lost else {})
+        write_header(self._header, (self.lines, *self._line_shape), self._dtype, self._wavelengths_nm, **fields)
 
     def __enter__(self) -> "LumoWriter":
         return self

@@ -28,8 +28,10 @@ def command(
 
     CAPTURE is a Lumo folder, an ENVI header or its data file.
     """
+    from msgspec.structs import replace
+
     from weftline.api import model_and_bins, numbered
-    from weftline.belt.sorter import BeltSettings, Sorter
+    from weftline.belt.sorter import Sorter
     from weftline.capture import open_capture
     from weftline.terminal import show_records, with_progress
 
@@ -40,7 +42,7 @@ def command(
         from weftline.scan_report import ScanReport
 
         page = ScanReport(report, name, capture.cube.lines)
-    settings = BeltSettings(columns=columns)
+    settings = replace(capture.belt, columns=columns or capture.belt.columns)
     loaded = model_and_bins(model, bins)
     sorter = Sorter(capture.wavelengths_nm, capture.references, *loaded, settings, page.watch if page else None)
     pieces = sorter.run(capture if as_json else with_progress(capture, capture.cube.lines))

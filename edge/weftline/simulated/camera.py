@@ -27,12 +27,12 @@ class SimulatedCamera:
         self._span = span.astype(np.float32)
         self.references = References(dark.astype(np.float32), (dark + span).astype(np.float32))
         noise = max(_NOISE_COUNTS * self._full_scale / 4095, 0.5)
-        self._noisy_darks = (dark + rng.normal(0, noise, (11, *shape))).astype(np.float32)
+        self._noisy_darks = np.rint(dark + rng.normal(0, noise, (11, *shape))).clip(0, 65535).astype(np.uint16)
+        self._ceiling = np.full(shape, self._full_scale, np.uint16)  # NumPy is slow to compare uint16 with a scalar
 
     def expose(self, spectra: NDArray[np.float32], cover: NDArray[np.float32], out: NDArray[np.uint16]) -> None:
         """Write one line, (bands, columns), of materials `spectra` (materials, bands) in amounts `cover` (materials,
         columns)."""
-        light = spectra.T @ cover
-        light *= self._span
-        cv2.add(light, self._noisy_darks[self._rng.integers(len(self._noisy_darks))], out, dtype=cv2.CV_16U)
-        np.minimum(out, self._full_scale, out=out)
+        cv2.multiply(spectra.T @ cover, self._span, out, dtype=cv2.CV_16U)
+        cv2.add(out, self._noisy_darks[self._rng.integers(len(self._noisy_darks))], out)
+        np.minimum(out, self._ceiling, out=out)
