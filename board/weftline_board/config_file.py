@@ -22,7 +22,7 @@ _editing = threading.Lock()
 
 def is_secret(key: str, value: object = "") -> bool:
     """Generous, since the key of a config that is refused may be misspelt."""
-    return bool(re.search("pas+w|pass$|pwd|secret|token", key.lower()) and not key.endswith("_file")) or (
+    return bool(re.search("pas+w|pass$|pwd|pw$|secret|token", key.lower()) and not key.endswith("_file")) or (
         "url" in key.lower() and "@" in str(value)
     )
 
@@ -52,7 +52,8 @@ def change(path: Path, changes: Mapping[str, str | None]) -> None:
             _put(document, key, typed)
         if not problem(path):
             config.validate(document.unwrap(), path)
-        _replace(path, tomlkit.dumps(document).encode(), private=any(map(is_secret, changes)))
+        has_secret = any(is_secret(key, value) for key, value in _flat("", document.unwrap()))
+        _replace(path, tomlkit.dumps(document).encode(), private=has_secret)
 
 
 def undo(path: Path) -> None:

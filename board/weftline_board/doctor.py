@@ -21,8 +21,6 @@ from weftline.errors import InputError
 from weftline.model import Model
 from weftline.reporting.broker import Broker
 from weftline.reporting.link import Connection, explain
-from weftline.simulated.belt import SimulatedBelt
-from weftline.simulated.camera import SimulatedCamera
 from weftline_board import config as configs
 from weftline_board import vitals
 from weftline_board.camera import Check, GigeSource, check_camera, check_running
@@ -48,22 +46,14 @@ def examine(path: Path) -> list[Check]:
         config = configs.load(path)
     except InputError as error:
         return [Check("config", False, str(error), "Correct the file; docs/config.md lists every key.")]
-    checks = [Check("config", True, f"Station {config.name}.")]
-    try:
-        return checks + msgspec.convert(client.ask(path, "selftest", timeout_s=60), list[Check])
-    except client.NotRunning:
-        pass
     model_check, judge = _model(config)
-    checks += [*_source(config), model_check]
-    if config.mqtt:
-        checks.append(_broker(config.mqtt, f"weftline-{config.name}-doctor"))
-    if isinstance(config.source, GigeSource):
-        field = FieldReferences(config.state_dir, config.references)
-        checks += _commissioning(config, field, field.unfit_for_exposure(config.source.exposure_ms), judge and judge[0])
-    checks += [_state_folder(config.state_dir), *vitals.read(config.state_dir).checks()]
-    if judge and not isinstance(config.source, FolderSource):
+    try:
+        checks = msgspec.convert(client.ask(path, "selftest", timeout_s=60), list[Check])
+    except client.NotRunning:
+        checks = [*_source(config), model_check, *_surroundings(config, judge[0] if judge else None)]
+    if judge and not isinstance(config.source, FolderSource) and all(each.name != "speed" for each in checks):
         checks += _speed(config, *judge)
-    return checks
+    return [Check("config", True, f"Station {config.name}."), *checks]
 
 
 def examine_running(station: Station) -> list[Check]:
@@ -117,6 +107,14 @@ def _source(config: Config) -> list[Check]:
     return []
 
 
+def _surroundings(config: Config, model: Model | None) -> list[Check]:
+    checks = [_broker(config.mqtt, f"weftline-{config.name}-doctor")] if config.mqtt else []
+    if isinstance(config.source, GigeSource):
+        field = FieldReferences(config.state_dir, config.references)
+        checks += _commissioning(config, field, field.unfit_for_exposure(config.source.exposure_ms), model)
+    return [*checks, _state_folder(config.state_dir), *vitals.read(config.state_dir).checks()]
+
+
 def _commissioning(config: Config, field: FieldReferences, lack: str | None, model: Model | None) -> list[Check]:
     age_h = field.age_h() or 0
     found = lack or f"The white is from {field.white_time}, and has been in use for {age_h:.1f} h."
@@ -149,6 +147,9 @@ def _state_folder(folder: Path) -> Check:
 
 def _speed(config: Config, model: Model, bins: Bins) -> list[Check]:
     """The belt path's rate on one core, over a busy simulated belt in the camera's bands and pixel format."""
+    from weftline.simulated.belt import SimulatedBelt
+    from weftline.simulated.camera import SimulatedCamera
+
     source, camera, packing = config.source, SimulatedCamera(), None
     if isinstance(source, GigeSource):
         camera = SimulatedCamera(wavelengths_nm=read_wavelengths(source.wavelengths))

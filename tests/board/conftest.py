@@ -283,7 +283,7 @@ class Technician:
     def type(self, line, until=PROMPT):
         """Type a line. Returns what is printed in answer, with lines that were folded joined again."""
         self.press(f"{line}\r")
-        return re.sub(r"\r\n  (?=\S)", " ", self.expect(until)).replace("\r", "")
+        return re.sub(r"\r\n  +", " ", self.expect(until)).replace("\r", "")
 
     def unlock(self, line, pin="2468", until=PROMPT):
         self.type(line, until="PIN: ")

@@ -18,6 +18,7 @@ from weftline_board import state
 
 SOCKET = "console.sock"
 CONSOLE = b"console"
+_END = b"\x04"
 
 
 class NotRunning(InputError):
@@ -67,13 +68,13 @@ def converse(config: Path) -> None:
         if os.isatty(keyboard):
             restore.callback(termios.tcsetattr, keyboard, termios.TCSADRAIN, termios.tcgetattr(keyboard))
             tty.setraw(keyboard, termios.TCSANOW)
-        inputs = [station.fileno(), keyboard]
+        inputs, last = [station.fileno(), keyboard], b"\n"
         while True:
             if select.select(inputs, [], [])[0] == [keyboard]:
-                if typed := os.read(keyboard, 1024):
-                    station.sendall(typed)
+                if typed := os.read(keyboard, 4096):
+                    station.sendall(last := typed)
                 else:
-                    station.shutdown(socket.SHUT_WR)
+                    station.sendall(_END if last.endswith((b"\n", b"\r")) else b"\n" + _END)
                     inputs.remove(keyboard)
             elif shown := station.recv(4096):
                 sys.stdout.buffer.write(shown)

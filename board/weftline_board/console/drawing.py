@@ -1,6 +1,7 @@
 """Answers as plain ASCII, for 80 columns."""
 
 import json
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from weftline.records import Record
 from weftline.reporting.alarms import Alarm
 from weftline.terminal import finding
 from weftline_board.camera import Check
+from weftline_board.console.terminal import COLUMNS
 from weftline_board.station.health import Health
 from weftline_board.station.verification import Trial
 
@@ -30,7 +32,7 @@ def fields(data: object) -> str:
     shown = {name.replace("_", " "): value for name, value in data.items() if value not in (None, (), {})}
     width = max(map(len, shown), default=0)
     lines = (
-        f"{name:{width}}  {', '.join(value) if isinstance(value, list | tuple) else value}"
+        _hanging(f"{name:{width}}  ", ", ".join(value) if isinstance(value, list | tuple) else str(value))
         for name, value in shown.items()
     )
     return "\n".join(lines) or "None."
@@ -79,8 +81,8 @@ def alarms(active: Sequence[Alarm]) -> str:
 def checks(results: Sequence[Check]) -> str:
     lines = []
     for check in results:
-        lines.append(f"{'ok  ' if check.ok else 'FAIL'} {check.name:13} {' '.join(check.found.split())}")
-        lines += [f"     {'fix:':13} {check.fix}"] if check.fix else []
+        lines.append(_hanging(f"{'ok  ' if check.ok else 'FAIL'} {check.name:13} ", check.found))
+        lines += [_hanging(f"     {'fix:':13} ", check.fix)] if check.fix else []
     return "\n".join(lines)
 
 
@@ -151,6 +153,10 @@ def view(piece: Mapping[str, Any]) -> str:
             *_legend(record, len(record.regions)),
         ]
     )
+
+
+def _hanging(label: str, text: str) -> str:
+    return textwrap.fill(text, COLUMNS - 1, initial_indent=label, subsequent_indent=" " * len(label)) or label
 
 
 def _spread(have: int, wanted: float) -> list[int]:

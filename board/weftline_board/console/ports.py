@@ -77,7 +77,7 @@ class _SocketWire:
         with suppress(OSError):
             if not select.select([self._connection], [], [], timeout_s)[0]:
                 return b""
-            if data := self._connection.recv(256):
+            if data := self._connection.recv(MAX_BYTES):
                 return data
         raise HungUp
 

@@ -48,11 +48,14 @@ class Terminal:
             self._wire.send("".join(f"{part}\r\n" for part in parts).encode())
 
     def key_pressed(self, within_s: float) -> bool:
-        """Wait for a key, and swallow it."""
-        pressed = self._key(within_s) is not None
-        if pressed:
-            self._typed.clear()
-        return pressed
+        """Wait for a new key, and swallow it. What a script has sent ahead, its end included, is kept for later."""
+        keys = self._wire.receive(within_s)
+        if keys and self._after_return and not self._typed:
+            keys, self._after_return = keys.removeprefix(b"\n").removeprefix(b"\0"), False
+        if keys == bytes([_END]):
+            self._typed.append(_END)
+            return False
+        return bool(keys)
 
     def read_line(
         self, prompt: str, secret: bool = False, choices: Callable[[str], Sequence[str]] | None = None

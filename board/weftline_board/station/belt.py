@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,6 @@ from weftline.bins import Bins
 from weftline.capture import open_capture
 from weftline.errors import InputError
 from weftline.model import Model
-from weftline.simulated.belt import SimulatedBelt
 from weftline_board.config import CaptureSource, SimulatedSource
 from weftline_board.station.findings import Finding
 
@@ -59,6 +58,8 @@ class Belt:
         self, station: Station, source: Iterable[Lines], wavelengths_nm: NDArray[np.float64], line_rate_hz: float | None
     ) -> None:
         self.source, self.wavelengths_nm, self.line_rate_hz = source, wavelengths_nm, line_rate_hz
+        self.sensor_name: str | None = None
+        self.simulated = False
         self.references: References | None = None
         self.sorter: Sorter | None = None
         self._station = station
@@ -72,11 +73,16 @@ class Belt:
     @classmethod
     def replaying(cls, station: Station, config: CaptureSource | SimulatedSource) -> Belt:
         source: LineSource
+        header: Mapping[str, object] = {"simulated": "true"}
         if isinstance(config, CaptureSource):
             source = open_capture(config.path, config.dark, config.white)
+            header = source.cube.fields
         else:
+            from weftline.simulated.belt import SimulatedBelt  # 2 MB that a real station does without
+
             source = SimulatedBelt.of_textiles(station.model, config.pieces, config.lanes, config.seed)
         belt = cls(station, source, source.wavelengths_nm, config.line_rate_hz)
+        belt.sensor_name, belt.simulated = str(header.get("sensor type", "")) or None, header.get("simulated") == "true"
         belt._sort_with(source.references)
         return belt
 
@@ -198,7 +204,18 @@ class Belt:
         for one in found:
             record = one.record.for_review(why) if (why := self.distrust) else one.record
             spectra, cells = one.regions.spectra, one.regions.map
-            self._station.report(Finding(record, one.record, one.wavelengths_nm, "nm", spectra, cells, one.piece))
+            finding = Finding(
+                record,
+                one.record,
+                one.wavelengths_nm,
+                "nm",
+                spectra,
+                cells,
+                one.piece,
+                sensor=self.sensor_name,
+                simulated=self.simulated,
+            )
+            self._station.report(finding)
 
     def _start_clock(self) -> None:
         with self._changing:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from weftline.belt.pieces import Piece
 from weftline.records import REVIEW, Record
+from weftline.spectra import Quantity
 
 KEPT = 100
 _RECENT, _USUAL = 100, 2000  # pieces over which the share of `review` is compared
@@ -23,6 +24,9 @@ class Finding:
     spectra: NDArray[np.float32]  # (regions, bands); for a point sensor, the mean of its scans
     map: NDArray[np.int8] | None = None  # each cell's region, or -1
     piece: Piece | None = None  # for the station's listeners only: it is too large to keep
+    quantity: Quantity = "reflectance"
+    sensor: str | None = None
+    simulated: bool = False  # the spectra, not the model
 
 
 class Findings:

@@ -7,11 +7,11 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from weftline.errors import InputError
 from weftline.files import read_spectra
 from weftline.model import Model
 from weftline.preprocess import Source
+from weftline.records import Record
 from weftline.specimens import judge_specimens
 from weftline.spectra import Spectra
 from weftline_board.config import FolderSource, PointSensor
@@ -28,10 +29,15 @@ from weftline_board.station.findings import Finding
 if TYPE_CHECKING:
     from weftline_board.station.station import Station
 
-_POLL_S = 0.25
+_POLL_S, _LONGEST_POLL_S = 0.25, 3.0  # a large folder is listed less often
 _READING_S = 1.0  # of one pass, so that a large backlog does not look like a stall
 _AT_ONCE = 1000  # specimens
 _TEMPORARY = (".tmp", ".part", ".partial", ".crdownload", ".filepart", ".swp", "~", "thumbs.db", "desktop.ini")
+
+
+class _Sensor(NamedTuple):
+    number: int  # in the config
+    inputs: frozenset[tuple[str, int]]  # of the model
 
 
 @dataclass
@@ -63,8 +69,9 @@ class Folder:
             raise InputError(f"There is no folder {source.path} to watch. Create it, or correct source.path.")
         self._station, self._source = station, source
         self._sensors = source.sensors or (source,)
+        self._paused_at = 0.0  # nobody's partner is late while the folder is not looked at
         self._files: dict[Path, _File] = {}
-        self._unpaired: dict[str, dict[int, deque[_Scans]]] = {}  # by specimen, then by sensor
+        self._unpaired: dict[str, dict[_Sensor, deque[_Scans]]] = {}  # by specimen
 
     @property
     def state(self) -> str:
@@ -86,14 +93,17 @@ class Folder:
         while not station.stopping.is_set():
             station.beat()
             busy = False
+            if station.paused:
+                self._paused_at = time.monotonic()
             try:
                 if not station.paused and station.outbox.has_room:
                     self._look()
-                    busy = self._read_settled() | self._report_paired()
+                    backlog = self._read_settled()
+                    busy = self._report_paired(backlog) or backlog
                 station.alarms.set("folder", self._problem())
             except OSError as error:
                 station.alarms.set("folder", f"Cannot watch {self._source.path}: {error.strerror or error}.")
-            station.stopping.wait(0 if busy else _POLL_S + len(self._files) * 1e-4)
+            station.stopping.wait(0 if busy else min(_POLL_S + len(self._files) * 1e-4, _LONGEST_POLL_S))
 
     def _look(self) -> None:
         now, found = time.monotonic(), {}
@@ -107,6 +117,7 @@ class Folder:
         self._files = found
 
     def _read_settled(self) -> bool:
+        """Read the oldest first. Returns whether some are left."""
         now = time.monotonic()
         unread = [(path, file) for path, file in self._files.items() if not file.read]
         settled = [(path, file) for path, file in unread if now - file.since >= self._source.settle_s]
@@ -123,11 +134,10 @@ class Folder:
     def _read(self, path: Path, file: _File) -> None:
         try:
             tables = read_spectra([path], self._sensors[file.sensor].hints)
-            for table in tables:
-                self._station.model.inputs_for(Source.of(table))
+            sensors = [_Sensor(file.sensor, self._station.model.inputs_for(Source.of(table))) for table in tables]
             after = path.stat()
         except (InputError, OSError) as error:  # half written, perhaps: it is read again when it changes
-            file.read, file.problem = True, str(error)
+            file.read, file.problem = isinstance(error, InputError), str(error)
             return
         if f"{after.st_size}:{after.st_mtime_ns}" != file.stamp:
             return
@@ -141,26 +151,26 @@ class Folder:
                     hashlib.sha256(spectra.values.tobytes()).hexdigest()[:32],
                 )
                 if self._station.outbox.mark(mark[0]) != mark[1]:
-                    fresh.append((name, _Scans(spectra, file, mark, time.monotonic())))
-        for name, scans in fresh:
-            queue = self._unpaired.setdefault(name, {}).setdefault(file.sensor, deque())
+                    fresh.append((name, sensors[number], _Scans(spectra, file, mark, time.monotonic())))
+        for name, sensor, scans in fresh:
+            queue = self._unpaired.setdefault(name, {}).setdefault(sensor, deque())
             if all(waiting.mark != scans.mark for waiting in queue):
                 queue.append(scans)
                 file.unreported += 1
         file.read, file.problem = True, None
 
-    def _report_paired(self) -> bool:
+    def _report_paired(self, backlog: bool) -> bool:
+        """While there is a backlog, a partner may be in it."""
         now, ready = time.monotonic(), list[str]()
-        all_read = all(file.read or now - file.since < self._source.wait_s for file in self._files.values())
         for name, queues in self._unpaired.items():
-            overdue = all_read and now - min(queue[0].since for queue in queues.values()) > self._source.wait_s
-            if len(ready) < _AT_ONCE and (len(queues) == len(self._sensors) or overdue):
+            since = max(min(queue[0].since for queue in queues.values()), self._paused_at)
+            overdue = not backlog and now - since > self._source.wait_s
+            if len(ready) < _AT_ONCE and (overdue or self._complete(queues)):
                 ready.append(name)
         if not ready:
             return False
         taken = {name: self._take(name) for name in ready}
-        tables = [scans.spectra for together in taken.values() for scans in together]
-        for record in judge_specimens(tables, self._station.model, self._station.bins):
+        for record in self._judge(list(taken.values())):
             together = taken[record.specimen or ""]
             marks = dict(scans.mark for scans in together)
             for file in (scans.file for scans in together):
@@ -169,12 +179,41 @@ class Folder:
                     marks[f"file/{file.name}"] = file.stamp
             first = together[0].spectra
             mean = first.values.mean(axis=0, keepdims=True, dtype=np.float32)
-            self._station.report(Finding(record, record, first.axis, first.unit, mean), marks)
+            finding = Finding(
+                record,
+                record,
+                first.axis,
+                first.unit,
+                mean,
+                quantity=first.quantity,
+                sensor=first.sensor,
+                simulated=first.simulated,
+            )
+            self._station.report(finding, marks)
         return True
+
+    def _complete(self, present: Collection[_Sensor]) -> bool:
+        if self._source.sensors:
+            return len({sensor.number for sensor in present}) == len(self._sensors)
+        return {fed for sensor in present for fed in sensor.inputs} >= self._station.model.inputs
+
+    def _judge(self, specimens: list[list[_Scans]]) -> list[Record]:
+        """A specimen that the model refuses does not hold up the others."""
+        tables = [scans.spectra for together in specimens for scans in together]
+        try:
+            return judge_specimens(tables, self._station.model, self._station.bins)
+        except InputError as refusal:
+            if len(specimens) > 1:
+                return [record for together in specimens for record in self._judge([together])]
+            for scans in specimens[0]:
+                scans.file.problem = str(refusal)
+            return []
 
     def _take(self, name: str) -> list[_Scans]:
         queues = self._unpaired[name]
-        together = [queues[sensor].popleft() for sensor in sorted(queues)]
+        together = [
+            queues[sensor].popleft() for sensor in sorted(queues, key=lambda one: (one.number, min(one.inputs)))
+        ]
         self._unpaired[name] = {sensor: queue for sensor, queue in queues.items() if queue}
         if not self._unpaired[name]:
             del self._unpaired[name]

@@ -130,6 +130,7 @@ class LiveBelt(Belt):
         station.alarms.set("camera", camera.fault if camera.tried.is_set() else None)
         if camera.identity is None:
             return
+        self.sensor_name, self.simulated = camera.identity.model, camera.identity.model.startswith("simulated")
         lack = self.field.unfit_for(self._setup())
         wanted = None if lack or station.paused or self._blind else self.field.references
         if wanted is not self.references:

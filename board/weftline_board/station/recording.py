@@ -14,7 +14,7 @@ from weftline.errors import InputError
 from weftline_board.station.belt import Belt, counts
 from weftline_board.vitals import LEAST_FREE_MB
 
-_BUFFER_BYTES = 16 << 20
+_BUFFER_BYTES = 8 << 20
 _LONGEST_GAP = 64  # lost lines
 
 

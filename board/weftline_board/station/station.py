@@ -19,6 +19,7 @@ from weftline.records import now
 from weftline.reporting.alarms import Alarms
 from weftline.reporting.link import Link
 from weftline.reporting.outbox import Outbox
+from weftline.reporting.pictures import Pictures
 from weftline.reporting.requests import Request
 from weftline_board import state
 from weftline_board.camera import GigeSource
@@ -70,6 +71,7 @@ class Station:
         self.model, self.bins = load_model(config)
         self.alarms, self.findings = Alarms(), Findings()
         self.listeners: list[Callable[[Finding], None]] = []  # called on the sensor's thread: they must not wait
+        self.pictures: Pictures | None = None
         self.stopping = threading.Event()
         self.started = self._beaten = time.monotonic()
         self._pause_file = config.state_dir / "paused"
@@ -81,6 +83,8 @@ class Station:
             self.link = Link(config.mqtt, config.name, self.outbox, self.alarms, answer) if config.mqtt else None
             if self.link:
                 parts.callback(self.link.close)
+                self.pictures = Pictures(self.link.publish)
+                self.listeners.append(self.pictures.offer)
             self.sensor = parts.enter_context(closing(self._open_sensor()))
             line_rate_hz = self.sensor.line_rate_hz if isinstance(self.sensor, Belt) else None
             self.outputs = parts.enter_context(closing(Outputs(config.outputs, self.bins.names, line_rate_hz)))

@@ -98,7 +98,9 @@ def record(call: Call, seconds: str, name: str | None = None) -> dict[str, objec
     belt, config, terminal = call.belt, call.station.config, call.console
     end = time.monotonic() + number(seconds, 3600)
     folder = recording.folder_for(config.state_dir / "recordings", name)
-    header = {"tint": belt.camera.exposure_ms} if isinstance(belt, LiveBelt) else {}
+    exposure_ms = belt.camera.exposure_ms if isinstance(belt, LiveBelt) else None
+    known = {"tint": exposure_ms, "sensor_type": belt.sensor_name, "simulated": belt.simulated and "true"}
+    header = {key: value for key, value in known.items() if value}
     if terminal:
         terminal.say("Recording. Press any key to stop.")
 

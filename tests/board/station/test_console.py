@@ -217,6 +217,12 @@ def test_recordings_stay_within_their_quota(at_console, technician, tmp_path):
     assert not list(recordings.iterdir())
 
 
+def test_a_script_runs_to_its_end_on_the_local_console(at_console, weftline):
+    host = at_console({"kind": "simulated", "line_rate_hz": 50})
+    shown = weftline("console", host.config_path, input="record 2 shirts\n2468\npause\nrecord list").stdout
+    assert re.search(r"(?s)first line.*Paused.*shirts +\d+ MB", shown), shown
+
+
 @pytest.mark.parametrize("line", ['pasword = "hunter2"', 'Password = "hunter2"', 'url = "mqtt://me:hunter2@x"'])
 def test_a_refused_config_shows_no_secret(tmp_path, line):
     (path := tmp_path / "station.toml").write_text(f'name = "a"\n[source]\nkind = "simulated"\n[mqtt]\n{line}\n')

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from weftline.errors import InputError
-from weftline.files import write_table
+from weftline.files import read_spectra, write_table
 from weftline.model import Model
 from weftline.model.card import Card, Table
 from weftline.simulated.fabrics import Fabrics
@@ -38,9 +38,11 @@ def save():
 
 @pytest.fixture
 def watched(tmp_path, write_config, mosquitto):
-    def configure(**keys):
+    def configure(top=(), **keys):
         (tmp_path / "in").mkdir(exist_ok=True)
-        return write_config({"kind": "folder", "path": "in", "settle_s": 0.1, **keys}, mqtt={"url": mosquitto.url})
+        return write_config(
+            {"kind": "folder", "path": "in", "settle_s": 0.1, **keys}, mqtt={"url": mosquitto.url}, **dict(top)
+        )
 
     return configure
 
@@ -116,6 +118,23 @@ def test_sensors_are_paired_by_specimen(hosted, watched, save, tmp_path, mosquit
     host.end()
     hosted(watched(sensors=sensors, wait_s=0.2))
     assert [(piece["specimen"], piece["status"]) for piece in subscriber.wait("piece", 2)][1:] == [("a", "ok")]
+
+
+def test_a_fused_model_waits_for_each_of_its_sensors(hosted, watched, tmp_path, mosquitto, weftline):
+    weftline(
+        "simulate", "table", "fusion", "--out", "x.csv", "--specimens", 10, "--spectra", 2, cwd=tmp_path, check=True
+    )
+    weftline("train", "x-nir.csv", "x-mir.csv", "--method", "cva-knn", "--out", "fused.zip", cwd=tmp_path, check=True)
+    nir, mir = read_spectra([tmp_path / "x-nir.csv", tmp_path / "x-mir.csv"])
+    first, second = list(nir.by_specimen())[:2]
+    subscriber = mosquitto.subscriber()
+    hosted(watched({"model": "fused.zip", "allow_simulated_model": True}, wait_s=600))
+    write_table(tmp_path / "in/nir.csv", nir.take(np.isin(nir.specimen, [first, second])))
+    for count, name in enumerate([second, first], 1):
+        write_table(tmp_path / f"in/mir-{count}.csv", mir.take(mir.specimen == name))
+        piece = subscriber.wait("piece", count)[count - 1]
+        assert (piece["specimen"], piece["simulated_model"]) == (name, True)
+        assert piece["bin"] == nir.columns["label"][nir.specimen == name][0]
 
 
 def test_a_live_sensor_refuses_a_model_of_simulated_data_unless_told(write_config, tmp_path):
