@@ -50,6 +50,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     bin: str
     model: str
     simulated_model: bool = False  # the bundle was trained on simulated data alone
+    config: str | None = None  # this and the next three are a station's
+    references: str | None = None
+    lot: str | None = None
+    bale: str | None = None
     regions: tuple[Region, ...]
 
     def stamped(self, id: str, station: str | None = None) -> "Record":

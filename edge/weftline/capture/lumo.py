@@ -139,7 +139,8 @@ def _beside(cube: Cube, kind: str, folder: Path | None = None) -> Path:
     if not found:
         raise InputError(
             f"{cube.header_path.name} holds raw counts, but there is no {kind} reference ({kind.upper()}REF) "
-            f"in {folder}.\nName one with --{kind}. If it is scaled reflectance, add 'reflectance scale factor' to its header."
+            f"in {folder}.\nName one with --{kind}. "
+            "If it is scaled reflectance, add 'reflectance scale factor' to its header."
         )
     if len(found) > 1:
         raise InputError(f"{folder} has several {kind} references. Name one with --{kind}.")
