@@ -1,0 +1,1 @@
+"""Watch, update and account for all the stations on a broker."""
