@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from weftline import settings
-from weftline.belt.pieces import BeltSettings
+from weftline.belt.lines import BeltSettings
 from weftline.files import Hints
 from weftline.reporting.broker import Broker
 from weftline.reporting.outbox import CAPACITY
@@ -107,7 +107,9 @@ class Config(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not (0 < len(self.name) <= 64 and self.name.isprintable()) or set(self.name) & set("/+#"):
-            raise ValueError(f"name = {self.name!r} cannot be part of a topic: use 1 to 64 characters, without / + #")
+            raise ValueError(
+                f"name = {self.name!r} cannot be part of a topic: use 1 to 64 visible characters, no / + #"
+            )
         if isinstance(self.source, FolderSource) and self.outputs.ejector:
             raise ValueError("[outputs] needs a belt, and a folder source has none")
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from weftline.belt.lines import Lines, LineSource, References
+from weftline.belt.lines import BeltSettings, Lines, LineSource, References
 from weftline.belt.packed import unpack
 from weftline.belt.sorter import Sorted, Sorter
 from weftline.bins import Bins
-from weftline.capture import open_capture
+from weftline.capture import Capture, open_capture
 from weftline.errors import InputError
 from weftline.model import Model
 from weftline_board.config import CaptureSource, SimulatedSource
@@ -58,6 +58,7 @@ class Belt:
         self, station: Station, source: Iterable[Lines], wavelengths_nm: NDArray[np.float64], line_rate_hz: float | None
     ) -> None:
         self.source, self.wavelengths_nm, self.line_rate_hz = source, wavelengths_nm, line_rate_hz
+        self.settings = station.config.belt
         self.sensor_name: str | None = None
         self.simulated = False
         self.references: References | None = None
@@ -83,6 +84,8 @@ class Belt:
             source = SimulatedBelt.of_textiles(station.model, config.pieces, config.lanes, config.seed)
         belt = cls(station, source, source.wavelengths_nm, config.line_rate_hz)
         belt.sensor_name, belt.simulated = str(header.get("sensor type", "")) or None, header.get("simulated") == "true"
+        if isinstance(source, Capture) and belt.settings == BeltSettings():
+            belt.settings = source.belt  # those that it was recorded with
         belt._sort_with(source.references)
         return belt
 
@@ -184,7 +187,7 @@ class Belt:
             self.references, self.sorter = references, None
             if references:
                 station = self._station
-                self.sorter = Sorter(self.wavelengths_nm, references, station.model, station.bins, station.config.belt)
+                self.sorter = Sorter(self.wavelengths_nm, references, station.model, station.bins, self.settings)
 
     def _position(self) -> int | None:
         return self._next_line

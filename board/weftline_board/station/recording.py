@@ -46,7 +46,7 @@ class _Buffer:
 def record(
     belt: Belt, folder: Path, quota_bytes: float, enough: Callable[[], bool], **header: object
 ) -> dict[str, object]:
-    """Write lines until `enough`, the quota, or a fault. A few lost lines are filled in with the next one."""
+    """Write lines until `enough`, the quota, or a fault. Lost lines keep their place, and the header lists them."""
     references = belt.references
     if references is None:
         raise InputError("The station is not sorting, so there is nothing to record. See `status`.")
@@ -55,8 +55,11 @@ def record(
     room -= 2 * references.white.nbytes + 100_000  # and the headers
     if room < _LONGEST_GAP * references.white.nbytes:
         raise InputError("There is no room for a recording. Use `record delete NAME`, or raise recordings_mb.")
-    buffer, first, filled, cut_short = _Buffer(), None, 0, None
-    with closing(LumoWriter(folder, belt.wavelengths_nm, references, **header)) as writer, belt.tapped(buffer):
+    buffer, first, cut_short = _Buffer(), None, None
+    with (
+        closing(LumoWriter(folder, belt.wavelengths_nm, references, belt.settings, **header)) as writer,
+        belt.tapped(buffer),
+    ):
         while not (cut_short or enough()):
             try:
                 lines = buffer.queue.get(timeout=0.1)
@@ -75,8 +78,8 @@ def record(
                 cut_short = "the quota is reached"
             else:
                 for _ in range(gap):
+                    writer.lost.append(writer.lines)
                     writer.write(values[:1])
-                    filled += 1
                 if len(values) + gap > 0:
                     writer.write(values[max(-gap, 0) :])
     if not writer.lines:
@@ -86,6 +89,6 @@ def record(
         "folder": str(folder),
         "first_line": first,
         "lines": writer.lines,
-        "lost_lines": filled,
+        "lost_lines": len(writer.lost),
         "cut_short": cut_short,
     }
