@@ -61,8 +61,8 @@ class Rig:
             for lines in belt:
                 writer.write(lines.values)
         self._start(["/usr/sbin/mosquitto", "-p", MQTT_PORT], stderr=subprocess.DEVNULL)
-        self._camera = self._start([*WEFTLINE, "simulate", "camera", "--json", "--loop", "belt"], piped=True)
-        source = json.loads(self._camera.stdout.readline())["source"]
+        self.camera = self._start([*WEFTLINE, "simulate", "camera", "--json", "--loop", "belt"], piped=True)
+        source = json.loads(self.camera.stdout.readline())["source"]
         self.show("empty")
         bins = Bins.load(None, model).names[:-1]
         ejectors = [{"bin": name, "number": number, "distance_mm": 2000} for number, name in enumerate(bins, 1)]
@@ -82,8 +82,8 @@ class Rig:
         return client.ask(self.config, "status", 10)
 
     def show(self, order: str) -> None:
-        print(order, file=self._camera.stdin, flush=True)
-        assert json.loads(self._camera.stdout.readline())["ok"]
+        print(order, file=self.camera.stdin, flush=True)
+        assert json.loads(self.camera.stdout.readline())["ok"]
 
     def commission(self) -> None:
         console = self._start([*WEFTLINE, "console", self.config], piped=True)
@@ -153,8 +153,10 @@ def main() -> None:
         rig.show("belt")
         take_pieces(plc, 5, options.poll_ms / 1000)
         before, cpu_before, started, memory_before = rig.status(), cpu_s(pid), time.monotonic(), memory_mb(pid, "VmRSS")
+        camera_before = cpu_s(rig.camera.pid)
         waits = take_pieces(plc, options.seconds, options.poll_ms / 1000)
         after, cpu, seconds = rig.status(), cpu_s(pid) - cpu_before, time.monotonic() - started
+        camera_cpu = cpu_s(rig.camera.pid) - camera_before
         memory = memory_before, memory_mb(pid, "VmRSS"), memory_mb(pid, "VmHWM")
 
     counted = {name: total - before["camera"]["counters"][name] for name, total in after["camera"]["counters"].items()}
@@ -162,6 +164,8 @@ def main() -> None:
     p50, p99, worst = np.percentile(waits, [50, 99, 100]) * 1000 / options.rate
     print(f"{machine()}; {os.cpu_count()} cores; simulated belt, {options.format}, {seconds:.0f} s")
     print(f"lines            {counted['lines']:,}, {counted['lines'] / seconds:.0f} a second")
+    if counted["lines"] + counted["lost_lines"] < 0.98 * options.rate * seconds:
+        print(f"INVALID: the simulated camera ({camera_cpu / seconds:.0%} of a core) fell short. Run this alone.")
     print(f"dropped          {counted['overrun_frames']} by the station; {counted['lost_lines']} lost in all")
     print(
         f"station's CPU    {cpu / seconds:.0%} of a core; it sustains {after['belt']['sustains_lines_per_s']} lines/s"

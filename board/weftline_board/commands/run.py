@@ -16,6 +16,7 @@ def command(config: Path, console: str | None) -> None:
     import logging
     import os
     import signal
+    import sys
     import threading
 
     # Blocked before any thread exists, and taken by one thread: a handler could interrupt a holder of a lock.
@@ -27,6 +28,9 @@ def command(config: Path, console: str | None) -> None:
     libc.mallopt(_M_ARENA_MAX, 1)
     libc.mallopt(_M_MMAP_THRESHOLD, 512 << 10)  # above a line, so that the loop itself maps nothing
     libc.mallopt(_M_TRIM_THRESHOLD, 2 << 20)
+
+    # The loop lets go of the interpreter at every NumPy call, and a busy thread would keep it for 5 ms each time.
+    sys.setswitchinterval(0.0002)
 
     from weftline_board.host import Host
 

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 KEEPALIVE_S = 15
 _BATCH = 100
+_REST, _LONGEST_REST_S = 4, 0.5  # after each batch of a backlog: this many times as long as it took
 _ANSWER_WITHIN_S = 30.0
 _RETRY_S = (0.1, 5.0)
 _POLL_S = 0.1
@@ -105,6 +106,7 @@ class Link:
         self._replies = Replies(answer)
         self._requests: Queue[tuple[str, bytes]] = Queue(64)
         self._connection: Connection | None = None
+        self._draining = False
         self._state = "starting"
         self._state_lock = threading.RLock()
         self._closing = threading.Event()
@@ -132,7 +134,8 @@ class Link:
             self.publish("status", self._status(state), qos=1, retain=True)
 
     def drain(self, patience_s: float, give_up: Callable[[], bool]) -> None:
-        """Wait until the outbox is empty, or has not shrunk for a while."""
+        """Send at full speed until the outbox is empty, or has not shrunk for a while. For when sorting is over."""
+        self._draining = True
         least, since = self._outbox.waiting, time.monotonic()
         while (waiting := self._outbox.waiting) and time.monotonic() - since < patience_s and not give_up():
             if waiting < least:
@@ -187,10 +190,13 @@ class Link:
 
     def _deliver_batch(self, connection: Connection) -> None:
         entries = self._outbox.oldest(_BATCH, _POLL_S)
+        started = time.monotonic()
         sent = [connection.client.publish(topic(self._station, entry.topic), entry.json, qos=1) for entry in entries]
         for entry, message in zip(entries, sent, strict=True):
             connection.await_receipt(message)
             self._outbox.confirm(entry)
+        if len(entries) == _BATCH and not self._draining:  # paho is Python, and would take the belt's turns
+            self._closing.wait(min(_REST * (time.monotonic() - started), _LONGEST_REST_S))
 
     def _on_request(self, client: Client, userdata: object, message: MQTTMessage) -> None:
         if message.retain:  # left on the broker at some earlier time
