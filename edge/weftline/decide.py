@@ -29,7 +29,7 @@ def decide(shares: Iterable[float], readings: Readings, model: Model, bins: Bins
     known = {row: area for row, area in enumerate(areas) if regions[row].status == "ok"}
     unknown = {row: area for row, area in enumerate(areas) if regions[row].status == "unknown"}
     known_area, unknown_area = sum(known.values()), sum(unknown.values())
-    readable = min(known_area + unknown_area, 1.0)
+    readable = min(float(known_area + unknown_area), 1.0)
     panels = [regions[row] for row, area in known.items() if area >= MIN_PANEL * readable]
 
     status: Status = "ok"

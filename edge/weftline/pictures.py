@@ -5,10 +5,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weftline.belt.background import COARSE_BANDS, LEVEL
-from weftline.belt.regions import Regions
 from weftline.belt.summing import BLOCK_LINES
 
 REGION_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # safe for colour blindness
+_PALETTE = np.array([list(bytes.fromhex(colour[1:])) for colour in (*REGION_COLOURS, "#ffffff")], np.uint8)
 
 # On an FX17, red, green and blue are near 1150, 1500 and 1680 nm: cotton comes out pink and polyester yellow.
 _CHANNELS = np.zeros((COARSE_BANDS, 3), np.float32)
@@ -24,10 +24,9 @@ def false_colour(coarse: NDArray[np.float32]) -> NDArray[np.uint8]:
     return rgb
 
 
-def region_colours(regions: Regions) -> NDArray[np.uint8]:
-    """RGB, (rows, cells, 3): each region in its colour, on white."""
-    palette = np.array([list(bytes.fromhex(colour[1:])) for colour in (*REGION_COLOURS, "#ffffff")], np.uint8)
-    return palette[np.where(regions.map < 0, -1, regions.map % len(REGION_COLOURS))]
+def region_colours(regions: NDArray[np.int8]) -> NDArray[np.uint8]:
+    """RGB, (rows, cells, 3), of a `Regions.map`: each region in its colour, on white."""
+    return _PALETTE[np.where(regions < 0, -1, regions % len(REGION_COLOURS))]
 
 
 def png(rgb: NDArray[np.uint8], columns_per_cell: int = BLOCK_LINES) -> bytes:

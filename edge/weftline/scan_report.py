@@ -49,7 +49,7 @@ class ScanReport:
     def add(self, piece: Sorted) -> Record:
         self._bins[piece.record.bin] += 1
         if len(self._cards) < _MOST_CARDS:
-            pictures = (false_colour(piece.piece.coarse), region_colours(piece.regions))
+            pictures = (false_colour(piece.piece.coarse), region_colours(piece.regions.map))
             picture, regions = (_url(png(rgb, piece.piece.columns_per_cell)) for rgb in pictures)
             nm, spectra = piece.wavelengths_nm.round(1).tolist(), piece.regions.spectra.tolist()
             self._cards.append(Card(piece.record, picture, regions, nm, spectra))

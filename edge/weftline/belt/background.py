@@ -32,7 +32,6 @@ class Background:
         common = np.median(coarse[matches], axis=0)
         # Sure: no cloth is featureless, and no all-black piece is expected to fill the view.
         self.sure = bool(plain and seen.mean() >= 0.98)
-        self.black = bool(common @ LEVEL < math.log(BLACK))
         self.spectra: NDArray[np.float32] = np.tile(common, (len(seen), 1))  # (cells, COARSE_BANDS)
         self.spectra[seen] = np.nanmedian(np.where(matches[:, seen, None], coarse[:, seen], np.nan), axis=0)
 
@@ -49,6 +48,10 @@ class Background:
         self._shape_variance = float(np.median((errors @ SHAPE) ** 2 @ LEVEL))
         self.level = float(np.mean(self.spectra @ LEVEL, where=~self._frame))
         self._set_limits()
+
+    @property
+    def black(self) -> bool:
+        return self.level < math.log(BLACK)
 
     def differs(self, coarse: NDArray[np.float32]) -> NDArray[np.bool_]:
         """Which cells of a block, (cells, COARSE_BANDS), are not belt."""
@@ -107,14 +110,14 @@ def _likeliest_belt(coarse: NDArray[np.float32]) -> tuple[NDArray[np.bool_], boo
     spread = np.arange(_CANDIDATES)
     picks = coarse[spread * 37 % _CANDIDATES * blocks // _CANDIDATES, spread * (across - 1) // (_CANDIDATES - 1)]
     roughness = np.median(np.diff(coarse @ SHAPE, axis=1) ** 2 @ LEVEL) ** 0.5 if across > 1 else 0
-    limits = whitening(0.3, max(0.015, 3 * float(roughness)))
+    limits = whitening(0.3, max(_LEAST_SHAPE, 3 * float(roughness)))
     cells, centres = (coarse - picks[0]) @ limits, (picks - picks[0]) @ limits
     distances = (cells**2 @ LEVEL)[..., None] - 2 * cells @ (centres * LEVEL).T + centres**2 @ LEVEL
     matches = distances < 1  # (blocks, cells, candidates)
 
     trend = np.vander(np.linspace(-1, 1, COARSE_BANDS), 3)
     bands = picks - picks @ (trend @ np.linalg.pinv(trend))
-    plain = np.sqrt((bands**2).mean(axis=1)) < max(0.008, 1.5 * float(roughness))
+    plain = np.sqrt((bands**2).mean(axis=1)) < max(_LEAST_SHAPE / 2, 1.5 * float(roughness))
     in_columns, in_blocks = matches.any(axis=0).mean(axis=0), matches.any(axis=1).mean(axis=0)
     score = np.where(
         (in_columns >= 0.98) & (in_blocks > 0.15),  # from side to side, and longer than a seam

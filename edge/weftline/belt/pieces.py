@@ -228,6 +228,9 @@ class PieceFinder:
             covered = np.zeros((len(slots), right - left), np.uint8)
             for block, start, stop in track.runs:
                 covered[block - track.top, start - left : stop - left] = 1
+            if background.black:  # a print looks like this belt, so what the piece encloses counts as part of it
+                outlines, _ = cv2.findContours(covered, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+                cv2.drawContours(covered, outlines, -1, (1,), cv2.FILLED)
             at_side = max(starts.count(0), stops.count(self.calibration.shape[1]))
             piece = Piece(
                 first_line=track.top * BLOCK_LINES,

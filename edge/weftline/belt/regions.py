@@ -89,10 +89,13 @@ def _squares(cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 def _away_from_edges(level: NDArray[np.float32], inner: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The inner cells that belong to an evenly lit square. The others may mix a print with the cloth."""
+    """The inner cells that are black, or part of an evenly lit square. The others may mix a print with the cloth."""
     even = cv2.morphologyEx(level, cv2.MORPH_GRADIENT, _PAIR, anchor=(0, 0)) < _EDGE_STEP
     core: NDArray[np.bool_] = cv2.dilate(even.view(np.uint8), _PAIR, anchor=(1, 1)).view(np.bool_) & inner
-    return core if np.count_nonzero(core) > 0.25 * np.count_nonzero(inner) else inner
+    if np.count_nonzero(core) < 0.25 * np.count_nonzero(inner):  # a fine print: the cloth is the bright part
+        core |= inner & (cv2.dilate(np.where(inner, level, level.min()), _SQUARE) - level < _EDGE_STEP)
+    core |= inner & (level < math.log(BLACK))
+    return core
 
 
 def _cluster(coarse: NDArray[np.float32], core: NDArray[np.bool_], count: int | None) -> tuple[NDArray[np.int8], int]:
@@ -109,19 +112,26 @@ def _cluster(coarse: NDArray[np.float32], core: NDArray[np.bool_], count: int | 
     _, members, centres = cv2.kmeans(features, clusters, None, _STOP, 1, cv2.KMEANS_PP_CENTERS)
     belongs = (np.arange(clusters)[:, None] == members.T).astype(np.float32)
     sizes = belongs.sum(axis=1)
-    groups = list(range(clusters)) if count else _join(belongs @ sample / sizes[:, None], sizes.tolist())
+    spectra = belongs @ sample / sizes[:, None]
+    groups = list(range(clusters)) if count else _join(spectra, sizes.tolist())
     if len(set(groups)) == 1:
         return labels, 1
 
     # A region is a patch of the piece. A scatter of cells, or the line between two panels, joins what is nearest.
+    # Black is unmistakable even in thin strokes.
+    black = (spectra @ LEVEL < math.log(BLACK)).tolist()
     closeness = _closeness(_features(cells.take(places, axis=0)), np.asarray(centres, np.float32))
     least = 1 if count else max(_LEAST_SHARE * len(places) / 2, 2)
-    kept = list(dict.fromkeys(groups))
+    kept = sorted(set(groups), key=lambda group: (black[group], -sizes[group]))
     while True:
         numbers = np.array([kept.index(group) if group in kept else -1 for group in groups], np.int8)
         closeness[:, numbers < 0] = -np.inf
         labels.put(places, numbers.take(closeness.argmax(axis=1)))
-        patches = [np.count_nonzero(_squares(labels == number)) for number in range(len(kept))]
+        patches = [
+            np.count_nonzero(labels == number if black[group] else _squares(labels == number))
+            for number, group in enumerate(kept)
+        ]
+        patches[0] = len(places)  # the largest that is not black stays, however thin
         if len(kept) == 1 or min(patches) >= least:
             return labels, len(kept)
         del kept[patches.index(min(patches))]
@@ -153,6 +163,8 @@ def _join(spectra: NDArray[np.float32], sizes: list[float]) -> list[int]:
 
     def alike(one: int, other: int) -> bool:
         darker, brighter = sorted((brightness[one], brightness[other]))
+        if brighter < 1.2 * BLACK:
+            return True
         if darker < BLACK < brighter / 3:
             return False
         noise = (_LEAST_RESIDUAL * max(1, _DIM / brighter)) ** 2

@@ -72,7 +72,7 @@ def find_cube(path: Path) -> Cube:
     if not path.is_dir():
         return open_cube(path)
     inner = next((child for child in path.iterdir() if child.name.lower() == "capture" and child.is_dir()), path)
-    headers = [header for header in _headers(inner) if not _REFERENCE.fullmatch(header.stem)]
+    headers = [header for header in _headers(inner) if not is_reference(header)]
     # Lumo can store its own reflectance beside the raw lines.
     headers = [header for header in headers if not header.name.startswith("REFLECTANCE_")] or headers
     if not headers:
@@ -80,6 +80,10 @@ def find_cube(path: Path) -> Cube:
     if len(headers) > 1:
         raise InputError(f"{path} holds several captures. Name one: {', '.join(header.name for header in headers)}.")
     return open_cube(headers[0])
+
+
+def is_reference(header: Path) -> bool:
+    return bool(_REFERENCE.fullmatch(header.stem))
 
 
 def reflectance_scale(cube: Cube) -> float | None:

@@ -44,6 +44,15 @@ def test_starting_within_a_piece(scene, belt, left, width, fibre):
     assert scene.matches(rest, later)
 
 
+def test_starting_within_thin_cloth_as_bright_as_the_belt(scene):
+    thin = [0.4 * (scene.cotton / 0.7) ** depth for depth in (0.14, 0.2, 0.26)]
+    scene.lay(0, 30, (150, 420), thin, np.arange(420) // 10 % 3, shade=1.0)
+    later = scene.lay(200, 40, spectra=thin[1:], shade=1.0)
+    first, *rest = scene.find(scene.lines(0.4))
+    assert "began before" in first.flaw
+    assert scene.matches(rest, [later])
+
+
 def test_starting_within_a_black_piece(scene):
     scene.lay(0, 30, (150, 420), [scene.black], shade=1.0)
     later = scene.lay(200, 40)

@@ -45,6 +45,22 @@ def test_two_panels_and_a_print_are_three_regions(scene):
     assert piece.spectra[2].max() < 0.04
 
 
+@pytest.mark.parametrize("strokes", [ACROSS % 18 < 7, ALONG % 35 < 13], ids=["along", "across"])
+def test_thin_black_strokes_count_toward_the_black_area(scene, strokes):
+    scene.lay(64, 100, SHAPE, [scene.cotton, scene.black], strokes, shade=1.0)
+    (piece,) = scene.find()
+    assert piece.shares[1] == pytest.approx(strokes.mean(), abs=0.08)
+    assert piece.spectra[1].max() < 0.06
+    assert same_material(piece.spectra[0], scene.cotton)
+
+
+def test_a_print_that_looks_like_the_belt_is_still_part_of_the_piece(scene):
+    belt = 0.035 * np.linspace(0.96, 1.04, 56)
+    scene.lay(64, 100, SHAPE, [scene.cotton, belt], np.hypot(ALONG - 100, ACROSS - 100) < 70, shade=1.0)
+    (piece,) = scene.find(scene.lines(0.035))
+    assert piece.shares == pytest.approx([0.615, 0.385], abs=0.03)
+
+
 def test_a_small_patch_is_found(scene):
     scene.lay(64, 100, SHAPE, [scene.cotton, scene.polyester], np.hypot(ALONG - 70, ACROSS - 90) < 26, shade=1.0)
     (piece,) = scene.find()
