@@ -1,8 +1,10 @@
-"""`weftline demo`: a broker, a station on a simulated belt and a subscriber, all in this process."""
+"""`weftline demo`: a broker, a station on a simulated belt and a subscriber in this process, and the page."""
 
 import asyncio
 import logging
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -60,6 +62,18 @@ def embedded_broker() -> Iterator[Broker]:
     finally:
         asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result(KEEPALIVE_S)
         loop.call_soon_threadsafe(loop.stop)
+
+
+@contextmanager
+def operator_page(broker: Broker) -> Iterator[str | None]:
+    """The address of a `weftline monitor`, whose labels are thrown away. If it cannot start, it says why itself."""
+    with tempfile.TemporaryDirectory(prefix="weftline-demo-") as folder:
+        command = [sys.executable, "-m", "weftline", "monitor", "--broker", broker.url, "--port", "0", "--json"]
+        command += ["--labels", f"{folder}/labels.db", "--until-stdin-ends"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as monitor:
+            assert monitor.stdout
+            line = monitor.stdout.readline()
+            yield msgspec.json.decode(line)["address"] if line else None
 
 
 class Demo:

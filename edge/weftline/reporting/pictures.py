@@ -13,7 +13,7 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from weftline.belt.pieces import Piece
-from weftline.pictures import REGION_COLOURS, false_colour, png
+from weftline.pictures import false_colour, png, region_colours
 from weftline.records import Record
 from weftline.spectra import Quantity, Unit
 
@@ -25,7 +25,6 @@ _SAVED_S = 0.02  # the most CPU time that may be saved up for a burst of pieces
 _GATHER_S = 0.25  # waking for each piece would cost as much as its picture
 _WAITING = 16
 _MOST_CELLS = 96  # along a picture's side
-_PALETTE = np.array([list(bytes.fromhex(colour[1:])) for colour in (*REGION_COLOURS, "#ffffff")], np.uint8)
 
 
 class Found(Protocol):
@@ -71,8 +70,7 @@ def picture_of(found: Found) -> Picture:
     regions = colours = None
     if found.map is not None:
         kept = tuple(slice(None, None, -(-side // _MOST_CELLS)) for side in found.map.shape)
-        cells = found.map[kept]
-        regions = png(_PALETTE.take(np.where(cells < 0, -1, cells % len(REGION_COLOURS)), axis=0))
+        regions = png(region_colours(found.map[kept]))
         colours = png(false_colour(found.piece.coarse[kept])) if found.piece else None
     return Picture(
         id=found.record.id,

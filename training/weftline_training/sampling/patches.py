@@ -37,9 +37,13 @@ class Sampled:
 
     @property
     def carbon_black(self) -> NDArray[np.float64]:
-        """(regions,) 1 or 0, and NaN for a grey that could be either."""
-        brightness = self.regions.spectra.mean(axis=1)
-        return np.where(brightness < BLACK, 1, np.where(brightness > _SURELY_CLEAR, 0, np.nan))
+        return carbon_black_of(self.regions.spectra)
+
+
+def carbon_black_of(reflectance: NDArray[np.float32]) -> NDArray[np.float64]:
+    """(regions,) 1 or 0, and NaN for a grey that could be either."""
+    brightness = reflectance.mean(axis=1)
+    return np.where(brightness < BLACK, 1, np.where(brightness > _SURELY_CLEAR, 0, np.nan))
 
 
 def pieces_of(source: LineSource) -> Iterator[tuple[Piece, NDArray[np.float64]]]:

@@ -1,0 +1,97 @@
+"""`weftline monitor` as a process, and what a station would tell it."""
+
+import json
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from weftline.records import Record
+from weftline.simulated.belt import SimulatedBelt
+from weftline.simulated.camera import FX17_NM, SimulatedCamera
+from weftline.simulated.garments import Cloth as Fabric
+from weftline.simulated.garments import Garment, crumpled
+from weftline_training.simulation import belts
+from weftline_training.simulation.cloth import Cloth
+
+# The `monitor` extra must do without these.
+LAUNCH = """
+import sys
+sys.modules.update(dict.fromkeys(["tensorflow", "keras", "sklearn", "scipy", "pandas", "matplotlib", "joblib"]))
+from weftline.cli import main
+main()
+"""
+
+
+class Monitor:
+    def __init__(self, arguments, context=None):
+        command = [sys.executable, "-c", LAUNCH, "monitor", "--json", "--port", "0", *map(str, arguments)]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        self.address = json.loads(self.process.stdout.readline())["address"]
+        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+        self._opener = urllib.request.build_opener(*handlers)
+
+    def fetch(self, path, body=None, headers=()):
+        """The status and the body."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", **dict(headers)}
+        try:
+            with self._opener.open(urllib.request.Request(self.address + path, data, headers)) as response:
+                return response.status, response.read()
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.code, error.read()
+
+    def ask(self, path, body=None):
+        return json.loads(self.fetch(f"api/{path}", body)[1])
+
+    def stop(self):
+        if self.process.returncode is None:
+            self.process.terminate()
+            errors = self.process.communicate()[1]
+            assert self.process.returncode == 0 and "Traceback" not in errors, errors
+
+
+@pytest.fixture
+def start_monitor(mosquitto, tmp_path):
+    with ExitStack() as started:
+
+        def start(*arguments, **options):
+            monitor = Monitor(["--broker", mosquitto.url, "--labels", tmp_path / "labels.db", *arguments], **options)
+            started.callback(monitor.stop)
+            return monitor
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def record():
+    def make(id, bin="polyester", status="ok", **fields):
+        found = {"reason": None, "composition": {"polyester": 100.0}, "plus_minus": 2.0}
+        if status != "ok":
+            found, bin = {"reason": "why", "composition": None, "plus_minus": None}, "review"
+        rest = {"not_measured": (), "masked_fraction": 0, "labels": {}, "model": "m", "regions": ()}
+        return Record(status=status, bin=bin, **found | rest | fields).stamped(id)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def captures(tmp_path_factory):
+    """A folder with `belt`: cotton; polyester with a black print on its last 40%; a cotton and a polyester panel."""
+    rng, shape = np.random.default_rng(0), (160, 120)
+    cotton, polyester = (Cloth.draw({name: 100}, FX17_NM, rng).reflectance() for name in ("cotton", "polyester"))
+    along = np.arange(shape[0])[:, None].repeat(shape[1], axis=1)
+    cloths = [
+        Fabric("plain", cotton[None], along * 0),
+        Fabric("print", np.stack([polyester, np.full(224, 0.03)]), (along > 95).astype(int)),
+        Fabric("panels", np.stack([cotton, polyester]), (along > 85).astype(int)),
+    ]
+    laid = [Garment(cloth, 64 + 200 * at, 20, crumpled(shape, rng)) for at, cloth in enumerate(cloths)]
+    belt, folder = SimulatedBelt(SimulatedCamera(columns=160), laid), tmp_path_factory.mktemp("captures")
+    belts.save(folder / "belt", belt, laid, belt)
+    return folder
