@@ -5,6 +5,7 @@ entry-point group of that name lists. A subpackage is a group of commands, merge
 Command modules import their heavy dependencies inside the function, so that `--help` stays quick.
 """
 
+import io
 import os
 import pkgutil
 import sys
@@ -53,6 +54,8 @@ class Commands(click.Group):
 def main() -> None:
     # The matrices are small: a BLAS thread pool only spins on cores that the camera needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the result
     root = Commands("weftline", _installed_packages, "Sort textiles by fibre from their spectra.")
     try:
         click.version_option(package_name="weftline")(root)(prog_name="weftline")

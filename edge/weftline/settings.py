@@ -14,6 +14,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+MOST_BYTES = 1 << 20
+
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of a settings file. Raise ValueError in `__post_init__` to refuse a combination of values."""
@@ -30,12 +32,14 @@ def load(path: Path, kind: type[S]) -> S:
 def read(path: Path) -> dict[str, Any]:
     """The keys and values of a TOML file, unchecked."""
     try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is larger than the limit for a settings file, 1 MB.")
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 
 

@@ -137,7 +137,7 @@ def test_the_report_shows_every_piece(simulated, weftline, tmp_path, page):
 
 def test_a_camera_that_does_not_cover_the_models_range_is_refused(tmp_path):
     camera = SimulatedCamera(np.linspace(400, 1000, 56), columns=64)
-    with pytest.raises(InputError, match="The model needs .* nm, but .* 400-1000"):
+    with pytest.raises(InputError, match=r"The model needs .* nm, but .* 400-1000"):
         scan(record_belt(tmp_path / "fx10", SimulatedBelt(camera, [])))
 
 
