@@ -40,11 +40,10 @@ def train_network(
     rate: Any,
     seed: int,
     patience: int | None = None,
-    compiled: bool = True,
 ) -> Mapping[str, list[float]]:
     """Train with Adam, keep the weights that validate best, and return the losses by epoch.
 
-    `rate` is a number or a Keras schedule. `compiled` uses XLA, which pays for all but wide convolutions.
+    `rate` is a number or a Keras schedule.
     """
     tf, keras, random = tensorflow(), keras_seeded(seed), np.random.default_rng(seed)
     optimizer = keras.optimizers.Adam(rate)
@@ -64,8 +63,10 @@ def train_network(
         steps = batches.shape[0]
         return tf.while_loop(lambda number, _: number < steps, step, (0, 0.0), parallel_iterations=1)[1] / steps
 
-    run_epoch = tf.function(epoch, jit_compile=compiled, autograph=False)
-    validate = tf.function(lambda features, *targets: loss(network(features), *targets), autograph=False)
+    run_epoch = tf.function(epoch, jit_compile=True, autograph=False)
+    validate = tf.function(
+        lambda features, *targets: loss(network(features), *targets), jit_compile=True, autograph=False
+    )
     curves: dict[str, list[float]] = {"training": []}
     best = None
     for number in counted(range(epochs), "Training"):

@@ -34,14 +34,15 @@ class Recipe:
         A leading crop becomes the block's range, so that sensors need cover no more, and a leading `absorbance` its
         quantity, so that tables which are absorbance already, or intensity, pass unchanged.
         """
-        steps, span, absorbance = list(self.steps), None, False
+        steps, span, absorbance = list(self.steps), (-np.inf, np.inf), False
         while steps and isinstance(steps[0], Crop | Absorbance):
             step = steps.pop(0)
             if isinstance(step, Crop):
-                span = (min(step.low, step.high), max(step.low, step.high))
+                low, high = sorted((step.low, step.high))
+                span = (max(low, span[0]), min(high, span[1]))
             else:
                 absorbance = True
-        block = shared_block(tables, span, most_bands, OPTIONAL_MISSING[1])
+        block = shared_block(tables, span if np.isfinite(span).any() else None, most_bands, OPTIONAL_MISSING[1])
         quantity = "absorbance" if absorbance and block.quantity != "intensity" else block.quantity
         return msgspec.structs.replace(block, quantity=quantity, optional=_optional(tables, block)), tuple(steps)
 

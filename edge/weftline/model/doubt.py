@@ -18,6 +18,7 @@ FAINT = "its bands are too faint or too noisy to measure"
 
 MOST_TERMS, BASELINE_TERMS = 48, 4
 NOISE_PROBES = 31
+FOREIGN_TERM = -8  # of `Evidence.terms`
 CHUNK_ROWS = 64  # each row takes a copy of a small matrix
 USUAL_STRENGTH = np.float32(0.1)
 
@@ -124,7 +125,7 @@ class Evidence(NamedTuple):
         terms = np.empty((2 * count + 8, len(fractions)), np.float32)
         terms[:count] = fractions.T
         blended = np.sqrt(terms[:count] * (1 - terms[:count]), out=terms[count:-8])
-        terms[-8] = self.foreign
+        terms[FOREIGN_TERM] = self.foreign
         np.sqrt(self.misfit, out=terms[-7])
         np.divide(USUAL_STRENGTH, self.outline.strength, out=terms[-6])
         terms[-5] = self.outline.noise

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+
 from weftline import settings
 from weftline.errors import InputError
 from weftline.reporting.broker import Broker

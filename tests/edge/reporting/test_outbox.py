@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 
 import pytest
+
 from weftline.errors import InputError
 from weftline.reporting import outbox as module
 from weftline.reporting.alarms import Alarms

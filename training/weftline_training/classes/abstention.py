@@ -8,7 +8,7 @@ from weftline.model.novelty import Novelty
 from weftline_training.examples import Examples, Part
 
 MOST_ROWS, MOST_DIRECTIONS = 1500, 24
-USUAL, MARGIN = 95, 1.25  # a radius is this percentile of held-out distances, times the margin
+USUAL, MARGIN = 95, 1.1  # a radius is this percentile of held-out distances, times the margin
 PRIOR_SPECIMENS = 5  # a class with few specimens borrows this much from all classes
 LEAST = 0.25  # of the usual distance between neighbouring classes: room for another instrument's small differences
 
@@ -16,9 +16,12 @@ LEAST = 0.25  # of the usual distance between neighbouring classes: room for ano
 def fit_novelty(examples: Examples, whole: Part, classes: int) -> Novelty:
     tests, distances = [], []
     for fit, test in examples.folds(MOST_ROWS):
-        squared = _shape(fit, classes)(test.features)[np.arange(len(test.target)), test.target]
-        tests.append(test)
-        distances.append(np.sqrt(np.maximum(squared, 1e-12)))
+        squared = _shape(fit, classes)(test.features)
+        own = squared[np.arange(len(test.target)), test.target]
+        # A spectrum far nearer to another class may be mislabelled, and must not widen its own.
+        fair = own <= max(np.median(own), 0) + 2 * np.abs(squared.min(axis=1))
+        tests.append(test.take(fair))
+        distances.append(np.sqrt(np.maximum(own[fair], 1e-12)))
     logs = np.log(np.concatenate(distances))
     target, specimen = np.concatenate([t.target for t in tests]), np.concatenate([t.specimen for t in tests])
     typical = np.full(classes, np.median(logs))
@@ -43,6 +46,6 @@ def _shape(part: Part, classes: int) -> Novelty:
     count = int(np.clip(len(set(part.specimen)) // 3, 1, min(MOST_DIRECTIONS, max(strays.shape[1] // 4, 1))))
     _, sizes, directions = randomized_svd(strays, count, random_state=0)
     variances = np.square(sizes, dtype=np.float64) + 1e-30
-    # No direction counts for less than a thousandth, which float32 still resolves.
+    # No direction counts for less than a thousandth of its length, which float32 still resolves.
     discounts = 1 - np.maximum(variances[-1] / variances, 1e-6)
     return Novelty(means, directions.T.copy(), discounts.astype(np.float32), np.ones(classes, np.float32))

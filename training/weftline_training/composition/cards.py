@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from weftline.model.card import Card
 from weftline.model.composition import CompositionEntry
 from weftline_training.composition.chemistry import LOOKALIKES
@@ -47,6 +45,6 @@ def _thin_evidence(entry: CompositionEntry, tables: Tables) -> list[str]:
     names, truth = specimens_of(tables), composition_of(tables, entry.fibres)
     counts = {fibre: len(set(names[shares > 0])) for fibre, shares in zip(entry.fibres, truth.T, strict=True)}
     found = [f"It has seen {('no', 'one', 'two')[n]} {fibre}{'s' * (n > 1)}." for fibre, n in counts.items() if n < FEW]
-    if not (np.nanmax(truth, axis=1, initial=0, where=np.isfinite(truth))[np.isfinite(truth[:, 0])] < 85).any():
+    if not ((truth > 15) & (truth < 85)).any():
         found.append("It has seen no blend of known ratio.")
     return found

@@ -8,7 +8,7 @@ import numpy as np
 
 from weftline.errors import InputError
 from weftline.model.composition import CompositionEntry, RangeEntry, plain
-from weftline.model.doubt import Evidence, Limits, Outline, Outliner, Shapes, split_amounts
+from weftline.model.doubt import FOREIGN_TERM, Evidence, Limits, Outline, Outliner, Shapes, split_amounts
 from weftline.preprocess import Block, Rows
 from weftline.spectra import Spectra
 from weftline_convert import Exported
@@ -17,8 +17,8 @@ from weftline_training.composition.swatches import DARKEST
 from weftline_training.tables import composition_of, features_of, fibres_of
 
 COVERAGE = 0.9  # of composition errors that the interval holds
-ANSWERED = 0.99  # of held-out spectra that each limit lets through
-LEAST_FOREIGN, MOST_FOREIGN = 0.15, 0.3  # below it, a little elastane or a finish would send a piece to review
+ANSWERED = 0.98  # of held-out spectra that each limit lets through
+LEAST_FOREIGN, MOST_FOREIGN = 0.15, 0.2  # below it, a little elastane or a finish would send a piece to review
 WIDEST, NARROWEST = 30.0, 2.0  # points
 ROWS_A_SHAPE = 150  # the fewest that a covariance is taken from
 
@@ -56,6 +56,7 @@ def learn_shapes(block: Block, values: Rows, answers: Rows) -> Shapes:
             break
         centres = np.delete(centres, np.flatnonzero(sizes == 0) if not sizes.all() else sizes.argmin(), axis=0)
     axes, means, variances = zip(*(_spread(outline, near == place) for place in range(len(centres))), strict=True)
+    # Half the digits are plenty, and make the bundle much smaller.
     return Shapes(centres, np.array(axes, np.float16).astype(np.float32), *np.array([means, variances], np.float32))
 
 
@@ -91,11 +92,13 @@ def limits_from(trials: Sequence[Trial], measured: Sequence[Trial] = ()) -> Limi
     widen = _quantile(errors / (terms @ interval), weights[rows], COVERAGE)
     if measured and (found := answered(measured))[2].any():
         widen = max(widen, float(np.quantile(found[1] / (found[0] @ interval), COVERAGE)))
+    interval *= max(widen, 1)
+    interval[FOREIGN_TERM] = max(interval[FOREIGN_TERM], 100)  # what is foreign, if it truly is, is all error
     return Limits(
         foreign=round(most_foreign, 3),
         misfit=round(most_misfit, 3),
         plus_minus=WIDEST,
-        interval=tuple(np.round(interval * max(widen, 1), 3).tolist()),
+        interval=tuple(np.round(interval, 3).tolist()),
     )
 
 

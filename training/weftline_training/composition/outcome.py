@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 import msgspec
 
 LEAST_GAIN, MOST_LOSS = 0.2, 0.5  # points of composition error
+MOST_UNANSWERED = 20.0  # percent of the swatches, beyond those that the old model left
 MOST_FORGOTTEN = 1.0  # points, on simulated blends of the old fibres
 MOST_FORGOTTEN_FOR_A_FIBRE = 4.0  # a new fibre is one more thing to take the old ones for
 
@@ -47,6 +48,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
         reason = None
         if error > -LEAST_GAIN and not (answered > 0 and error < LEAST_GAIN):
             reason = "the new one is no better on swatches left out"
+        elif answered < -MOST_UNANSWERED:
+            reason = "the new one answers fewer of the swatches left out"
         elif self.blend_error and self.blend_error.rise > MOST_LOSS:
             reason = "the new one is worse on the blends"
         elif self.simulated_blend_error.rise > (MOST_FORGOTTEN_FOR_A_FIBRE if self.new_fibres else MOST_FORGOTTEN):

@@ -44,8 +44,12 @@ class Swatches:
             first, last = span_nm(table)
             inside = (nm >= first) & (nm <= last)
             parts.append(np.full((len(table), len(nm)), np.nan, np.float32))
-            if inside.sum() > len(nm) / 2:
-                parts[-1][:, inside] = features_of([table], Block(axis=tuple(nm[inside].tolist())))
+            if inside.sum() < len(nm) / 3:
+                raise InputError(
+                    f"{table.source} covers too little of {nm[0]:g}-{nm[-1]:g} nm, the range that is being learned. "
+                    "Leave it out."
+                )
+            parts[-1][:, inside] = features_of([table], Block(axis=tuple(nm[inside].tolist())))
         reflectance = np.concatenate(parts)
         return cls(
             tuple(fibres),

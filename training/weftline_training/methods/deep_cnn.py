@@ -1,6 +1,7 @@
 """`deep-cnn`: two to five convolution blocks, with outlier removal and a threshold for each class."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +28,10 @@ class DeepCnn(Classifying):
     centred = True
 
     blocks: int = option(4, "Convolution blocks, from 2 to 5.")
-    epochs: int = option(100, "The most passes through the training spectra.")
-    patience: int = option(15, "Stop after this many epochs without a better validation loss.")
+    epochs: int | None = option(None, "Passes through the training spectra; else a budget that suits the table.")
+    patience: int = option(15, "With --epochs, stop after this many without a better validation loss.")
     batch: int = option(48, "Spectra in each step.")
-    rate: float = option(0.001, "Adam's learning rate.")
+    rate: float = option(0.004, "Adam's learning rate.")
     drop_outliers: bool = option(False, "Leave out the 2% of training spectra that PCA reconstructs worst.")
     thresholds: bool = option(True, "Tune a threshold for each class on the validation specimens.")
 
@@ -44,8 +45,13 @@ class DeepCnn(Classifying):
             raise InputError(f"--blocks is from 2 to {len(FILTERS)}, not {self.blocks}.")
         blocks, fit, validation = examples.split(examples.held_out(3)[0])
         kept = fit.take(~outliers(fit.features)) if self.drop_outliers else fit
-        shape = Shape([(filters, 5) for filters in FILTERS[: self.blocks]], "same", 0)
-        schedule = {"epochs": self.epochs, "batch": self.batch, "rate": self.rate, "patience": self.patience}
+        shape = Shape([(filters, 5) for filters in FILTERS[: self.blocks]], 0)
+        schedule: dict[str, Any] = {
+            "epochs": self.epochs,
+            "batch": self.batch,
+            "rate": self.rate,
+            "patience": self.patience,
+        }
         cnn, curves = train_cnn(shape, kept, validation, classes, self.seed, **schedule)
         return Learned(
             head=cnn,

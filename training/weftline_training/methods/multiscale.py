@@ -1,6 +1,7 @@
-"""`multiscale`: three convolutions, from wide to narrow, on raw reflectance."""
+"""`multiscale`: three convolutions, from wide to narrow."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from weftline.spectra import Spectra
 from weftline_training.classes.cnn import Shape, train_cnn
@@ -18,19 +19,24 @@ class Multiscale(Classifying):
     centred = True
 
     bands: int = option(320, "Average a finer axis down to at most this many bands; 0 keeps all.")
-    epochs: int = option(300, "The most passes through the training spectra.")
-    patience: int = option(15, "Stop after this many epochs without a better validation loss.")
+    epochs: int | None = option(None, "Passes through the training spectra; else a budget that suits the table.")
+    patience: int = option(15, "With --epochs, stop after this many without a better validation loss.")
     batch: int = option(32, "Spectra in each step.")
-    rate: float = option(0.001, "Adam's learning rate.")
-    dropout: float = option(0.5, "The share that is dropped after each block.")
+    rate: float = option(0.004, "Adam's learning rate.")
+    dropout: float = option(0.1, "The share that is dropped after each block.")
 
     def usual_recipe(self, table: Spectra) -> str:
-        return "raw"
+        return "absorbance+detrend"
 
     def learn(self, examples: Examples, classes: int) -> Learned:
         blocks, fit, validation = examples.split(examples.held_out()[0])
-        shape = Shape([(16, 21), (32, 5), (64, 3)], "valid", self.dropout)
-        schedule = {"epochs": self.epochs, "batch": self.batch, "rate": self.rate, "patience": self.patience}
+        shape = Shape([(16, 21), (32, 5), (64, 3)], self.dropout)
+        schedule: dict[str, Any] = {
+            "epochs": self.epochs,
+            "batch": self.batch,
+            "rate": self.rate,
+            "patience": self.patience,
+        }
         cnn, curves = train_cnn(shape, fit, validation, classes, self.seed, **schedule)
         return Learned(
             head=cnn,

@@ -14,6 +14,7 @@ from weftline.preprocess import Rows
 from weftline_training import scores
 from weftline_training.classes.sensors import by_sensor
 from weftline_training.comparison import Comparison
+from weftline_training.composition.elastane import elastane_report
 from weftline_training.method import Prediction, Tables
 from weftline_training.recipes import Recipe
 from weftline_training.report import charts
@@ -77,7 +78,7 @@ def _fibres(prediction: Prediction) -> dict[str, Any]:
         (name, np.abs(answer - truth).mean(), np.mean(answer - truth), scores.rrmse(truth, answer))
         for name, truth, answer in zip(means.names, means.truth.T, means.answer.T, strict=True)
     ]
-    return {"chart": charts.predicted_against_true(means), "table": table}
+    return {"chart": charts.predicted_against_true(means), "table": table, "elastane": elastane_report(means)}
 
 
 def _some(usable: NDArray[np.bool_]) -> NDArray[np.intp]:

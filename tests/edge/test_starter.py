@@ -1,0 +1,169 @@
+"""The shipped starter, as int8 through `identify`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from weftline.bins import Bins
+from weftline.errors import InputError
+from weftline.files import read_spectra
+from weftline.model import Model
+from weftline.sensors import usable_nm
+from weftline.simulated.fabrics import Fabrics, kubelka_munk
+from weftline.specimens import judge_specimens
+
+BINNED_NM = np.linspace(937.3, 1718.4, 112)
+
+
+@pytest.fixture(scope="module")
+def starter():
+    return Model.load()
+
+
+@pytest.fixture(scope="module")
+def table(shared):
+    return lambda name: read_spectra([shared / f"data/{name}.csv"])[0]
+
+
+def judged(model, table):
+    """Each specimen's record, and its composition error where it has one."""
+    rows = table.by_specimen()
+    for record in judge_specimens([table], model, Bins.load(None, model)):
+        error = np.nan
+        if record.composition and table.fibres:
+            first = rows[record.specimen][0]
+            error = sum(abs(record.composition[name] - table.fibres[name][first]) for name in model.fibres) / 2
+        yield record, error
+
+
+def refusals(readings):
+    return readings.masked | np.array([why is not None for why in readings.unknown])
+
+
+def to_1650(table):
+    return replace(table, values=table.values[:, table.axis <= 1650], axis=table.axis[table.axis <= 1650])
+
+
+@pytest.mark.parametrize("name", ["check/ubinirs-nano", "check/yayla-ftnir"])
+def test_other_instruments_are_read_within_five_points(starter, table, name):
+    found = list(judged(starter, table(name)))
+    answered = [(record, error) for record, error in found if record.status == "ok"]
+    assert len(answered) >= 0.8 * len(found)
+    assert np.mean([error for _, error in answered]) <= 5
+    assert max(error for _, error in answered) < 50
+    assert np.mean([error <= record.plus_minus for record, error in answered]) >= 0.9
+
+
+def test_a_nano_is_cut_at_its_usable_range_whether_or_not_it_is_named(starter, table):
+    nano = table("check/ubinirs-nano")
+    spoilt = np.where(nano.axis > 1650, 0.05, nano.values)
+    named = starter.fit_to(nano.axis, sensor=nano.sensor).read(nano.values).composition
+    assert np.array_equal(starter.fit_to(nano.axis).read(spoilt).composition, named)
+
+
+def test_a_profile_keeps_a_sensor_from_bands_that_it_has_but_cannot_be_trusted_in(starter):
+    cotton = Fabrics.of(starter).draw({"cotton": 100}, BINNED_NM, np.random.default_rng(0))
+    plunging = cotton * (1 - 0.2 * np.exp(-0.5 * ((BINNED_NM - 1670) / 9) ** 2))
+    (trusting,), (warned,) = (starter.identify(plunging, BINNED_NM, sensor=name) for name in (None, "TI NIRscan Nano"))
+    assert warned.bin == "cellulosic"
+    assert trusting.bin != "cellulosic"
+    assert usable_nm("a camera of our own") == (0, np.inf)
+
+
+def test_a_sensor_that_covers_no_range_is_refused(starter):
+    with pytest.raises(InputError, match=r"needs 1050-1640 nm.*cover 900-1500"):
+        starter.fit_to(np.linspace(900, 1500, 100))
+
+
+@pytest.mark.parametrize("shade", [0.5, 0.75, 1.0])
+def test_pure_swatches_as_the_belt_sees_them(starter, table, shade):
+    swatches = table("train/deeptextile-fx17")
+    swatches = swatches.take(np.isfinite(swatches.fibres["cotton"]))
+    binned = swatches.values.reshape(len(swatches), -1, 2).mean(axis=2)
+    belt = replace(swatches, values=shade * binned, axis=swatches.axis.reshape(-1, 2).mean(axis=1))
+    assert [error <= 3 for _, error in judged(starter, belt)] == [True] * 9
+    printed = replace(belt, values=shade * (0.035 + 0.01 * binned))
+    assert {record.status for record, _ in judged(starter, printed)} == {"masked"}
+
+
+@pytest.mark.parametrize("view", [lambda table: table, to_1650], ids=["whole", "to 1650 nm"])
+def test_fabrics_that_are_black_only_to_the_eye_are_read(starter, table, view):
+    errors = {record.specimen: error for record, error in judged(starter, view(table("train/usgs-fabrics")))}
+    assert [error <= 3 for name, error in errors.items() if "Blk" in name] == [True] * 3
+
+
+@pytest.mark.parametrize("view", [lambda table: table, to_1650], ids=["whole", "to 1650 nm"])
+def test_plastics_get_no_composition_but_clear_pet_is_polyester(starter, table, view):
+    records = {record.specimen: record for record, _ in judged(starter, view(table("train/usgs-materials")))}
+    plastics = {name: record.bin for name, record in records.items() if name.startswith(("Plastic", "Polystyrene"))}
+    clear_pet = {name for name in plastics if "PETE" in name and "Black" not in name}
+    assert len(plastics) > 30
+    assert plastics == {name: "polyester" if name in clear_pet else "review" for name in plastics}
+    assert records["Carbon Black GDS68"].status == "masked"
+
+
+def test_soaked_and_sheer_pieces_get_no_answer(starter, table, shared):
+    swatches = table("train/deeptextile-fx17")
+    water = np.loadtxt(shared / "data/train/water-absorption.csv", delimiter=",", skiprows=1)
+    values, reader = swatches.values[::50], starter.fit_to(swatches.axis)
+    for path_cm in (0.015, 0.05, 0.2):
+        assert refusals(reader.read(values * np.exp(-path_cm * np.interp(swatches.axis, *water.T)))).all()
+    assert reader.read(0.1 * values + 0.04).masked.all()
+
+
+@pytest.mark.parametrize("value", [0.0, -1.0, 0.5, 1e9, np.nan, np.inf])
+def test_spectra_without_bands_get_no_answer(starter, value):
+    assert starter.identify(np.full(112, value), BINNED_NM)[0].bin == "review"
+
+
+def test_noise_gets_no_answer_and_widens_the_interval_before_that(starter):
+    rng, reader = np.random.default_rng(0), starter.fit_to(BINNED_NM)
+    assert refusals(reader.read(rng.normal(0.6, 0.02, (200, 112)))).all()
+    blend = Fabrics.of(starter).draw({"cotton": 50, "polyester": 50}, BINNED_NM, rng)
+    quiet, noisy = (reader.read(blend + rng.normal(0, noise, (50, 112))).plus_minus.mean() for noise in (0, 0.004))
+    assert noisy > quiet + 1
+
+
+def test_reading_many_rows_equals_reading_each(starter):
+    rng, fabrics, reader = np.random.default_rng(1), Fabrics.of(starter), starter.fit_to(BINNED_NM)
+    values = np.array([fabrics.draw({"wool": n, "polyester": 150 - n}, BINNED_NM, rng) for n in range(150)])
+    singly = [reader.read(row[None]).plus_minus[0] for row in values]
+    assert reader.read(values).plus_minus == pytest.approx(singly, abs=1)
+
+
+@pytest.mark.parametrize(
+    "composition", [{"cotton": 100}, {"wool": 100}, {"polyamide": 100}, {"cotton": 35, "polyester": 65}]
+)
+def test_drawn_fabrics_differ_and_read_as_what_they_are(starter, composition):
+    rng, fabrics = np.random.default_rng(0), Fabrics.of(starter)
+    values = np.array([fabrics.draw(composition, BINNED_NM, rng) for _ in range(40)])
+    readings = starter.fit_to(BINNED_NM).read(values)
+    truth = [composition.get(fibre, 0) for fibre in starter.fibres]
+    assert not refusals(readings).any()
+    assert np.abs(readings.composition - truth).sum(axis=1).mean() / 2 < 3
+    assert values.mean(axis=1).std() > 0.02
+
+
+def test_a_fibre_that_the_model_lacks_cannot_be_drawn(starter):
+    with pytest.raises(InputError, match="Did you mean 'cotton'"):
+        Fabrics.of(starter).draw({"coton": 100}, BINNED_NM, np.random.default_rng(0))
+
+
+def test_kubelka_munk_has_its_known_limits():
+    ratios = np.float32([0.01, 0.1, 1])
+    opaque = kubelka_munk(ratios, 1e4)
+    assert (1 - opaque) ** 2 / (2 * opaque) == pytest.approx(ratios, rel=1e-3)
+    assert kubelka_munk(np.float32([0]), 3.0) == pytest.approx(3 / 4, rel=1e-3)
+    assert kubelka_munk(ratios, 1e-4, 0.6) == pytest.approx(0.6, abs=1e-3)
+
+
+def test_the_card_credits_the_data_and_says_what_the_starter_cannot_do(starter):
+    (card,) = starter.bundle.cards
+    limits = " ".join(card.limits)
+    assert all(words in limits for words in ("not measure elastane", "one wool", "cotton from viscose or linen"))
+    assert all(name in " ".join(card.credit) for name in ("Gupta", "SCHAB2210", "Kokaly"))
+    assert [table.name for table in card.data] == [
+        f"{name}.csv" for name in ("deeptextile-fx17", "agder-nano", "usgs-fabrics", "usgs-materials")
+    ]
+    assert {"elastane", "viscose", "linen"} <= set(starter.not_measured)

@@ -1,0 +1,114 @@
+import json
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+
+from weftline.bins import Bins
+from weftline.errors import InputError
+from weftline.files import write_table
+from weftline.model import Model
+from weftline.simulated.fabrics import Fabrics
+from weftline_training.composition.adapting import adapt
+from weftline_training.composition.chemistry import FOREIGN, absorption_of
+from weftline_training.composition.outcome import Change, Outcome
+from weftline_training.evaluation import evaluate
+
+COTTON, POLYESTER = {"cotton": 100}, {"polyester": 100}
+
+
+def scored(model, *tables):
+    return evaluate(model, tables, Bins.load(None, model))
+
+
+def test_adapting_to_a_second_nano_helps_other_swatches_and_keeps_blends(weftline, starter, table, tmp_path):
+    nano = table("check/ubinirs-nano")
+    unseen = np.char.endswith(nano.specimen, "3")
+    write_table(tmp_path / "site.csv", nano.take(~unseen))
+    report = json.loads(weftline("adapt", "starter", "site.csv", "--json", cwd=tmp_path).stdout)
+    assert (report["adapted"], report["swatches"], report["blend_error"]) == (True, 8, None)
+    assert report["composition_error"]["after"] < report["composition_error"]["before"]
+
+    adapted = Model.load(tmp_path / "starter-adapted.zip")
+    found = scored(adapted, nano.take(unseen))
+    assert found.answered_percent == 100
+    assert found.composition_error < 2
+
+    cotton, polyester = (nano.values[nano.specimen == name].mean(axis=0) for name in ("Cotton3", "Polyester3"))
+    (half,) = adapted.identify(np.sqrt(cotton * polyester), nano.axis)
+    assert half.composition["cotton"] == pytest.approx(50, abs=12)
+    blends = table("check/yayla-ftnir")
+    assert scored(adapted, blends).composition_error == scored(starter, blends).composition_error
+
+    again = weftline("adapt", "starter", "site.csv", cwd=tmp_path)
+    assert again.returncode == 2
+    assert "starter-adapted.zip exists" in again.stderr
+
+
+def test_a_new_fibre_is_added_and_those_not_scanned_are_kept(starter, drawn):
+    old = Fabrics.of(starter)
+    world = replace(
+        old,
+        fibres=(*old.fibres, "acrylic"),
+        means=np.vstack([old.means, absorption_of(FOREIGN["acrylic"], old.wavelengths_nm)]),
+        variations=np.pad(old.variations, ((0, 1), (0, 0), (0, 0))),
+    )
+    site = drawn([{"acrylic": 100}] * 3 + [COTTON, POLYESTER, {"cotton": 50, "polyester": 50}, COTTON], world)
+    site.fibres["cotton"][-1] = 97
+    site = replace(site, fibres={**site.fibres, "elastane": np.r_[np.zeros(6), 3]})
+    model, outcome = adapt(starter, [site], "site")
+    assert (outcome.adapted, outcome.new_fibres, outcome.ignored_fibres) == (True, ("acrylic",), ("elastane",))
+    assert (outcome.swatches, outcome.blends) == (7, 1)
+
+    trials = [{fibre: 100} for fibre in world.fibres] + [{"wool": 50, "acrylic": 50}, {"wool": 45, "polyester": 55}]
+    found = scored(model, drawn(trials * 3, world, seed=1))
+    assert found.answered_percent == 100
+    assert found.composition_error < 3
+    assert model.bundle.cards[0].credit == starter.bundle.cards[0].credit
+
+
+def test_the_old_model_is_kept_where_it_is_already_right(starter, drawn):
+    model, outcome = adapt(starter, [drawn([COTTON, POLYESTER] * 3)], "site")
+    assert model is starter
+    assert "no better" in outcome.reason
+    assert any("no blends to check" in line for line in outcome.lines())
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({}, None),
+        ({"composition_error": Change(8, 7.9)}, "no better"),
+        ({"composition_error": Change(2, 2), "answered_percent": Change(50, 100)}, None),
+        ({"composition_error": Change(2, 4), "answered_percent": Change(50, 100)}, "no better"),
+        ({"answered_percent": Change(100, 40)}, "answers fewer"),
+        ({"blend_error": Change(4, 12)}, "worse on the blends"),
+        ({"simulated_blend_error": Change(4, 12)}, "worse on simulated blends"),
+    ],
+)
+def test_a_gain_on_pure_swatches_does_not_excuse_a_loss_elsewhere(change, reason):
+    good = Outcome(
+        swatches=8,
+        blends=2,
+        new_fibres=(),
+        ignored_fibres=(),
+        composition_error=Change(8, 2),
+        answered_percent=Change(100, 100),
+        blend_error=Change(4, 4),
+        simulated_blend_error=Change(5, 5),
+    )
+    outcome = msgspec.structs.replace(good, **change).decided()
+    assert outcome.adapted == (reason is None)
+    assert (reason or "") in (outcome.reason or "")
+
+
+def test_too_few_swatches_get_a_reason(starter, drawn):
+    with pytest.raises(InputError, match="Only 2 of the swatches"):
+        adapt(starter, [drawn([COTTON, POLYESTER])], "site")
+    table = drawn([COTTON] * 4)
+    with pytest.raises(InputError, match="Only 0 of the swatches"):
+        adapt(starter, [replace(table, fibres={})], "site")
+    lone = replace(table, fibres={"cotton": np.r_[100.0, 100, 100, 0], "viscose": np.r_[0.0, 0, 0, 100]})
+    with pytest.raises(InputError, match="To learn viscose"):
+        adapt(starter, [lone], "site")

@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from weftline.errors import InputError
+from weftline.simulated.fabrics import Fabrics
+from weftline_training.composition.examples import mixed
+from weftline_training.composition.mixing import axis_for, blocks_for, folds_of
+from weftline_training.composition.swatches import Swatches
+from weftline_training.composition.unmixing import learn_fabrics, pattern_of
+
+NM = np.arange(1000.0, 1721, 4)
+FIBRES = ("cotton", "polyester", "polyamide", "wool")
+
+
+def likeness(one, other):
+    return np.corrcoef(np.diff(one), np.diff(other))[0, 1]
+
+
+def strength(fabrics, place):
+    return np.diff(fabrics.means[place]).std()
+
+
+def test_blends_of_known_ratio_give_the_shape_and_strength_of_fibres_never_seen_pure(starter, drawn):
+    source = replace(Fabrics.of(starter), fibres=("a", "b", "c", "d"))
+    table = drawn([{"a": share, "b": 100 - share} for share in np.linspace(15, 85, 16)], source)
+    learned = learn_fabrics(Swatches.of([table], ("a", "b"), NM).means())
+    assert min(likeness(learned.means[place], source.means[place]) for place in (0, 1)) > 0.97
+    ratio = strength(source, 0) / strength(source, 1)
+    assert strength(learned, 0) / strength(learned, 1) == pytest.approx(ratio, rel=0.2)
+
+    examples = mixed(learned, 3000, np.random.default_rng(0))
+    shares = examples.fractions[examples.familiar, 0]
+    assert 0.149 < shares.min() < shares.max() < 0.851  # nothing is made up beyond what was measured
+
+
+def test_a_sensors_pattern_is_told_from_the_fibres(starter, drawn):
+    table = drawn([{fibre: 100} for fibre in FIBRES * 3])
+    ripple = 0.01 * np.sin(table.axis / 20)
+    swatches = Swatches.of([replace(table, values=table.values * np.exp(ripple).astype(np.float32))], FIBRES, NM)
+    found = pattern_of(swatches.means(), Fabrics.of(starter))
+    assert np.abs(found - np.interp(NM, table.axis, ripple)).mean() < 0.003
+
+
+def test_ranges_follow_the_main_table_and_the_usable_range(table):
+    fx17, nano, materials = (table(f"train/{name}") for name in ("deeptextile-fx17", "agder-nano", "usgs-materials"))
+
+    def ends(*tables):
+        return [block.axis[-1] for block in blocks_for(axis_for(tables, FIBRES))]
+
+    assert ends(fx17, nano, materials) == [1712, 1640]
+    assert ends(fx17, nano) == [1640]  # only the Nano has seen wool
+    with pytest.raises(InputError, match="--no-augment"):
+        ends(replace(fx17, quantity="intensity"), nano)
+
+
+def test_folds_hold_out_whole_instruments_but_never_a_fibres_last_specimen(table):
+    tables = [table(f"train/{name}") for name in ("deeptextile-fx17", "agder-nano", "usgs-fabrics")]
+    swatches = Swatches.of(tables, FIBRES, NM)
+    folds = folds_of(swatches)
+    assert [set(swatches.table[held]) for held in folds] == [{0}, {1}, {2}]
+    assert set(swatches.specimen[folds[1]]) == {"cotton", "polyester"}
+    for held in folds_of(swatches.take(swatches.table == 0)):
+        names = swatches.specimen[swatches.table == 0]
+        assert not set(names[held]) & set(names[~held])
