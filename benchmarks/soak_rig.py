@@ -1,0 +1,208 @@
+"""The soak's parts: real Mosquitto, collector and station processes on loopback.
+
+Run as a program, this is `weftline` with one change: a capture starts again when it ends.
+"""
+
+import getpass
+import json
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as `weftline` does before it loads NumPy
+
+import numpy as np
+
+from weftline import cli
+from weftline.belt.lines import Lines
+from weftline.capture import Capture
+from weftline.reporting import store as outbox_file
+from weftline_board.fleet import store
+
+PATIENCE_S = 120  # without any progress
+WEFTLINE = (sys.executable, "-m", "weftline")
+
+# Notes each record in the transaction that stores it, so that what was stored is known apart from what was delivered.
+_WITNESS = """
+CREATE TABLE witness (id TEXT);
+CREATE TRIGGER witness AFTER INSERT ON record WHEN new.topic = 'piece'
+BEGIN INSERT INTO witness VALUES (json_extract(CAST(new.json AS TEXT), '$.id')); END;
+"""
+
+
+def require(holds: object, promise: str) -> None:
+    if not holds:
+        sys.exit(f"FAILED: {promise}")
+
+
+def until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        require(time.monotonic() < deadline, f"gave up waiting for {what}")
+        time.sleep(0.02)
+
+
+class Program:
+    """A process that can be ended and started again. `log` holds what its present run wrote to stderr."""
+
+    def __init__(self, command: list[object], log: Path) -> None:
+        self._command, self._log = list(map(str, command)), log
+        self.process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def start(self) -> None:
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def await_log(self, text: str) -> None:
+        until(lambda: text in self.log or self.process.poll() is not None, f"{text!r} in {self._log.name}")
+        require(text in self.log, f"{self._log.stem} ended by itself:\n{self.log}")
+
+    def end(self, kill: bool = False) -> None:
+        require(self.process.poll() is None, f"{self._log.stem} ended by itself:\n{self.log}")
+        self.process.kill() if kill else self.process.terminate()
+        self.process.wait()
+        require("Traceback" not in self.log, f"{self._log.stem} logged a traceback:\n{self.log}")
+
+    def close(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def vitals(self) -> tuple[float, int, int]:
+        """Resident MB, threads and open files."""
+        folder = Path(f"/proc/{self.process.pid}")
+        resident = int((folder / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+        return resident, *(sum(1 for _ in (folder / kind).iterdir()) for kind in ("task", "fd"))
+
+    def cpu_s(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+class Plant(ExitStack):
+    """A broker set up as docs/fleet.md says, a collector, and any number of stations."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        folder.mkdir()
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.folder, self.url, self.store = folder, f"mqtt://127.0.0.1:{self.port}", folder / "fleet.db"
+        (config := folder / "mosquitto.conf").write_text(
+            f"user {getpass.getuser()}\nlistener {self.port} 127.0.0.1\nallow_anonymous true\n"
+            f"persistence true\npersistence_location {folder}/\nautosave_interval 10\nmax_queued_messages 0\n"
+        )
+        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+        require(program, "Mosquitto is not installed")
+        self.broker = self._program("broker", program, "-c", config)
+        self.collector = self._program(
+            "collector", *WEFTLINE, "fleet", "collect", "--broker", self.url, "--store", self.store
+        )
+        self.stations: dict[str, Program] = {}
+
+    def start(self) -> None:
+        self.start_broker()
+        self.collector.start()
+        self.collector.await_log("Collecting")
+
+    def start_broker(self) -> None:
+        self.broker.start()
+        self.broker.await_log("running")
+
+    def add_station(self, name: str, capture: Path, line_rate_hz: float | None) -> Program:
+        (self.folder / name).mkdir()
+        with closing(outbox_file.connect(self.outbox(name))[0]) as database:
+            database.executescript(_WITNESS)
+        self.configure(name, kind="capture", path=str(capture), line_rate_hz=line_rate_hz)
+        self.stations[name] = self._program(name, sys.executable, __file__, "run", self.folder / f"{name}.toml")
+        return self.stations[name]
+
+    def configure(self, name: str, **source: object) -> None:
+        keys = "".join(f"{key} = {json.dumps(value)}\n" for key, value in source.items() if value)
+        (self.folder / f"{name}.toml").write_text(
+            f'name = "{name}"\nstate_dir = "{name}"\nallow_simulated_model = true\n'
+            f'[mqtt]\nurl = "{self.url}"\n[source]\n{keys}'
+        )
+
+    def outbox(self, name: str) -> Path:
+        return self.folder / name / "outbox.db"
+
+    def drain(self, name: str) -> None:
+        """Have a station that has ended deliver the rest, while it watches an empty folder."""
+        with closing(outbox_file.connect(self.outbox(name))[0]) as database:
+            last = database.execute("SELECT id FROM witness ORDER BY rowid DESC LIMIT 1").fetchone()
+            if not database.execute("SELECT 1 FROM record").fetchone():
+                return
+        (empty := self.folder / "empty").mkdir(exist_ok=True)
+        self.configure(name, kind="folder", path=str(empty))
+        self.stations[name].start()
+        self.stations[name].await_log("starts")
+        self.await_record(name, *last)
+        self.stations[name].end()
+
+    def await_record(self, name: str, id: str) -> None:
+        while not self.query("SELECT 1 FROM piece WHERE station = ? AND id = ?", name, id):
+            before = self.count()
+            arrived = "SELECT 1 FROM piece WHERE station = ? AND id = ? OR arrival > ? LIMIT 1"
+            until(lambda before=before: self.query(arrived, name, id, before), f"the record {id} of {name}")
+            time.sleep(0.05)
+
+    def query(self, query: str, *values: object) -> list[object]:
+        with store.reading(self.store) as database:
+            return [row[0] for row in database.execute(query, values)]
+
+    def count(self) -> int:
+        return self.query("SELECT max(arrival) FROM piece")[0] or 0
+
+    def fleet(self, *arguments: object) -> str:
+        done = subprocess.run([*WEFTLINE, "fleet", *map(str, arguments)], capture_output=True, text=True)
+        require(done.returncode == 0, f"fleet {arguments[0]} failed: {done.stderr}")
+        return done.stdout
+
+    def stored(self, name: str) -> list[str]:
+        """The ids that a station, which has ended, ever had in its outbox."""
+        with closing(sqlite3.connect(self.outbox(name))) as database:
+            return [id for [id] in database.execute("SELECT id FROM witness ORDER BY rowid")]
+
+    def _program(self, name: str, *command: object) -> Program:
+        return self.enter_context(closing(Program(list(command), self.folder / f"{name}.log")))
+
+
+def record_belt(folder: Path, small: bool) -> float:
+    """Write a capture of 22 simulated pieces, from an FX17 or a camera of 112 x 128. Returns its lines a piece."""
+    from weftline import Model
+    from weftline.capture.writer import LumoWriter
+    from weftline.simulated.belt import SimulatedBelt
+    from weftline.simulated.camera import SimulatedCamera
+
+    camera = SimulatedCamera(np.linspace(936, 1720, 112), columns=128) if small else SimulatedCamera()
+    belt = SimulatedBelt.of_textiles(Model.load(), pieces=22, camera=camera)
+    with LumoWriter(folder, belt.wavelengths_nm, belt.references) as writer:
+        for lines in belt:
+            writer.write(lines.values)
+    return writer.lines / 22
+
+
+def _endlessly(capture: Capture, once: Callable[[Capture], Iterator[Lines]] = Capture.__iter__) -> Iterator[Lines]:
+    first = 0
+    while True:
+        for lines in once(capture):
+            yield replace(lines, first=first)
+            first += len(lines.values)
+
+
+if __name__ == "__main__":
+    Capture.__iter__ = _endlessly
+    cli.main()

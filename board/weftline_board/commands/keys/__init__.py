@@ -1,0 +1,1 @@
+"""The keys that sign remote commands and bundles."""

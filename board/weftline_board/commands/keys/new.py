@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import click
+
+from weftline import options
+
+
+@click.command()
+@click.argument("file", type=options.PATH, metavar="FILE.key")
+def command(file: Path) -> None:
+    """Write a secret key, and print its public key for the stations' configs."""
+    from weftline_board.remote.keys import SecretKey
+
+    key = SecretKey.create(file)
+    click.echo(f"Keep {file} off the stations. On each one's console: config set remote.public_key KEY", err=True)
+    click.echo(key.public)

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import click
+
+from weftline import options
+from weftline.errors import InputError
+from weftline_board.remote.options import key
+
+
+@click.command()
+@click.argument("bundle", type=options.PATH)
+@key()
+def command(bundle: Path, key_path: Path) -> None:
+    """Sign a bundle in place, for stations that have the public key. Its id stays the same."""
+    from weftline.model import Model
+    from weftline.terminal import plain
+    from weftline_board.remote import bundles
+    from weftline_board.remote.keys import SecretKey, fingerprint
+    from weftline_board.state import write_whole
+
+    secret, model = SecretKey.load(key_path), Model.load(bundle)
+    try:
+        write_whole(bundle.resolve(), bundles.signed(bundle.read_bytes(), secret), bundle.stat().st_mode & 0o777)
+    except PermissionError:
+        raise InputError(f"You may not change {bundle}. Sign a copy.") from None
+    click.echo(plain(f"{model.id} is signed with key {fingerprint(secret.public)}.").plain)

@@ -1,0 +1,1 @@
+"""Changes from afar: keys and signatures, the workstation's calls to a station, and deployment. See docs/updates.md."""

@@ -1,0 +1,12 @@
+import msgspec
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a station stands with its latest change: the answer to `update` and to each change."""
+
+    summary: str
+    config: str | None = None  # the ids of what is running
+    model: str | None = None
+    needs_restart: tuple[str, ...] = ()  # keys in which the file differs from that
+    waits_for: tuple[str, ...] = ()  # of pieces, camera and broker: what a trial has yet to see
+    rolled_back: str | None = None  # why, if the station did so by itself
