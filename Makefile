@@ -7,7 +7,7 @@ TEST_PACKAGES := mosquitto openssl iproute2 libaravis-0.8-0 mmdebstrap qemu-user
 demo: .venv/demo.installed
 	$(BIN)/weftline demo
 
-test: .venv/dev.installed packages
+test: .venv/dev.installed .venv/legacy.ready packages
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 lint: .venv/dev.installed
@@ -37,6 +37,13 @@ schema: .venv/dev.installed
 	$(BIN)/uv pip install --no-config --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
 	touch $@
 
+# tflite-runtime 2.14 needs NumPy 1, and has wheels for Python up to 3.11. On a later one its tests skip.
+.venv/legacy.ready: requirements/legacy.lock .venv/tools.ready
+	$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 12))' || { \
+		$(BIN)/python -m venv --clear --without-pip .venv/legacy && \
+		$(BIN)/uv pip install --no-config --quiet --python .venv/legacy/bin/python --require-hashes -r $<; }
+	touch $@
+
 apt_install = { $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(1); }
 
@@ -53,5 +60,6 @@ lock:
 	$(compile) pyproject.toml --all-extras -o requirements/dev.lock
 	$(compile) pyproject.toml -c requirements/dev.lock --extra demo --extra monitor -o requirements/demo.lock
 	$(compile) pyproject.toml -c requirements/dev.lock --extra plc --extra gpio -o requirements/board.lock
+	$(compile) requirements/legacy.in -o requirements/legacy.lock
 
 -include board/image.mk

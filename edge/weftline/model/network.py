@@ -2,10 +2,11 @@
 
 import io
 import os
-import platform
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from numpy.typing import NDArray
 from weftline.errors import InputError
 from weftline.preprocess import Rows
 
-# The same test as the dependency's marker in pyproject.toml.
-if platform.machine() == "armv7l":
-    from tflite_runtime.interpreter import Interpreter
-else:
-    from ai_edge_litert.interpreter import Interpreter
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", FutureWarning)  # LiteRT's notice about Python 3.10, which JetPack 6 has
+    if find_spec("tflite_runtime") and not find_spec("ai_edge_litert"):
+        from tflite_runtime.interpreter import Interpreter
+    else:
+        from ai_edge_litert.interpreter import Interpreter
 
 # Resizing an interpreter costs as much as many calls, so each of these sizes gets its own, when first needed.
 BATCHES = (1, 2, 3, 4, 8, 64)
