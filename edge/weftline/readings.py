@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,3 +18,32 @@ class Readings:
     masked: NDArray[np.bool_]  # (rows,) unreadable: under carbon black, or too dark
     unknown: Sequence[str | None]  # why a readable row is unlike anything the bundle knows; None if it is not
     labels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)  # by classifier; None where it abstains
+
+    def part(self, start: int, stop: int) -> "Readings":
+        rows = slice(start, stop)
+        return Readings(
+            None if self.composition is None else self.composition[rows],
+            None if self.plus_minus is None else self.plus_minus[rows],
+            None if self.carbon_black is None else self.carbon_black[rows],
+            self.masked[rows],
+            self.unknown[rows],
+            {name: labels[rows] for name, labels in self.labels.items()},
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Readings"]) -> "Readings":
+        if len(parts) == 1:
+            return parts[0]
+
+        def column(name: str) -> Any:
+            arrays = [getattr(part, name) for part in parts]
+            return None if any(array is None for array in arrays) else np.concatenate(arrays)
+
+        return cls(
+            column("composition"),
+            column("plus_minus"),
+            column("carbon_black"),
+            column("masked"),
+            [why for part in parts for why in part.unknown],
+            {name: [label for part in parts for label in part.labels[name]] for name in parts[0].labels},
+        )

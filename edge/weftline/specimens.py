@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -59,12 +59,14 @@ def judge_specimens(tables: Sequence[Spectra], model: Model, bins: Bins) -> list
     for owner, counts, readings in parts:
         starts = np.flatnonzero(np.diff(owner, prepend=-1, append=-1)).tolist()
         for start, end in pairwise(starts):
-            found[owner[start]].append((counts[start:end], _part(readings, slice(start, end))))
+            found[owner[start]].append((counts[start:end], readings.part(start, end)))
     records = []
     for name, regions in zip(names, found, strict=True):
         counts = [count for some, _ in regions for count in some]
         total = sum(counts)
-        record = decide([count / total for count in counts], _joined([some for _, some in regions]), model, bins)
+        record = decide(
+            [count / total for count in counts], Readings.joined([some for _, some in regions]), model, bins
+        )
         records.append(msgspec.structs.replace(record, specimen=name))
     return records
 
@@ -96,7 +98,9 @@ def _regions(
 
     def read(spectra: Rows, whose: Numbers) -> Readings:
         chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, len(spectra), CHUNK_ROWS))
-        return _joined([reader.read(spectra[rows], *(means[whose[rows]] for means in others)) for rows in chunks])
+        return Readings.joined(
+            [reader.read(spectra[rows], *(means[whose[rows]] for means in others)) for rows in chunks]
+        )
 
     readings = read(values, owner)
     if (np.diff(owner) > 0).all():
@@ -163,33 +167,3 @@ def _means(values: Rows, group: Numbers, count: int) -> Rows:
                 sums = scans.mean(axis=1) if whole else scans.sum(axis=1, where=present) / present.sum(axis=1)
             means[group[rows[:, 0]]] = sums
     return means
-
-
-def _part(readings: Readings, rows: slice) -> Readings:
-    composition, plus_minus, black = readings.composition, readings.plus_minus, readings.carbon_black
-    return Readings(
-        None if composition is None else composition[rows],
-        None if plus_minus is None else plus_minus[rows],
-        None if black is None else black[rows],
-        readings.masked[rows],
-        readings.unknown[rows],
-        {name: labels[rows] for name, labels in readings.labels.items()},
-    )
-
-
-def _joined(parts: Sequence[Readings]) -> Readings:
-    if len(parts) == 1:
-        return parts[0]
-
-    def column(name: str) -> Any:
-        arrays = [getattr(part, name) for part in parts]
-        return None if any(array is None for array in arrays) else np.concatenate(arrays)
-
-    return Readings(
-        column("composition"),
-        column("plus_minus"),
-        column("carbon_black"),
-        column("masked"),
-        [why for part in parts for why in part.unknown],
-        {name: [label for part in parts for label in part.labels[name]] for name in parts[0].labels},
-    )

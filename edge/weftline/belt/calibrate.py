@@ -7,6 +7,7 @@ by sensitivity, at a fraction of the cost. Integers throughout make the result t
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -150,7 +151,7 @@ class Calibration:
         elif counts.dtype == np.uint16:
             counts = counts.astype(np.int32)
         while bands > 1:
-            counts, bands = counts[0::2] + counts[1::2], bands // 2
+            counts, bands = cv2.add(counts[0::2], counts[1::2]), bands // 2
         flat = counts.reshape(-1)
         while columns > 1:
             flat, columns = flat[0::2] + flat[1::2], columns // 2

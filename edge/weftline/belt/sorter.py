@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import cv2
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from weftline.belt.lines import Lines, References
 from weftline.belt.pieces import BeltHealth, BeltSettings, Piece, PieceFinder
 from weftline.belt.regions import Regions, find_regions
+from weftline.belt.summing import BLOCK_LINES
 from weftline.bins import Bins
 from weftline.decide import decide
 from weftline.records import Record
@@ -57,10 +59,10 @@ class Sorter:
         return self._finder.health
 
     def feed(self, lines: Lines) -> list[Sorted]:
-        return [self._sort(piece) for piece in self._finder.feed(lines)]
+        return self._sort(self._finder.feed(lines))
 
     def finish(self) -> list[Sorted]:
-        return [self._sort(piece) for piece in self._finder.finish()]
+        return self._sort(self._finder.finish())
 
     def run(self, source: Iterable[Lines]) -> Iterator[Sorted]:
         """Every piece of a source that ends, in the order in which they leave the camera."""
@@ -68,9 +70,21 @@ class Sorter:
             yield from self.feed(lines)
         yield from self.finish()
 
-    def _sort(self, piece: Piece) -> Sorted:
-        regions = find_regions(piece)
+    def _sort(self, pieces: list[Piece]) -> list[Sorted]:
+        """Pieces that end in one block share a call of the model. Larger batches would make rounding depend on I/O."""
         reader, model, bins = self._judge
-        record = decide(regions.shares.tolist(), reader.read(regions.spectra), model, bins)
-        record = msgspec.structs.replace(record, lines=regions.lines, columns=regions.columns, area_px=regions.area_px)
-        return Sorted(record.for_review(regions.flaw) if regions.flaw else record, piece, regions, self.wavelengths_nm)
+        found = []
+        for _, together in groupby(pieces, lambda piece: piece.first_line // BLOCK_LINES + len(piece.covered)):
+            batch = [(piece, find_regions(piece)) for piece in together]
+            readings, stop = reader.read(np.concatenate([regions.spectra for _, regions in batch])), 0
+            for piece, regions in batch:
+                start, stop = stop, stop + len(regions.shares)
+                record = msgspec.structs.replace(
+                    decide(regions.shares.tolist(), readings.part(start, stop), model, bins),
+                    lines=regions.lines,
+                    columns=regions.columns,
+                    area_px=regions.area_px,
+                )
+                record = record.for_review(regions.flaw) if regions.flaw else record
+                found.append(Sorted(record, piece, regions, self.wavelengths_nm))
+        return found
