@@ -3,7 +3,7 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 TEST_PACKAGES := mosquitto openssl iproute2 libaravis-0.8-0 mmdebstrap qemu-user-static debian-archive-keyring systemd
 
-.PHONY: demo test lint benchmarks schema lock packages
+.PHONY: demo test lint benchmarks soak schema lock packages
 demo: .venv/demo.installed
 	$(BIN)/weftline demo
 
@@ -19,6 +19,9 @@ lint: .venv/dev.installed
 benchmarks: .venv/dev.installed
 	$(BIN)/python benchmarks/belt.py
 	$(BIN)/python benchmarks/memory.py
+
+soak: .venv/dev.installed packages
+	$(BIN)/python benchmarks/soak.py $(SOAK_ARGS)
 
 schema: .venv/dev.installed
 	$(BIN)/python -c 'import json, msgspec, weftline; print(json.dumps(msgspec.json.schema(weftline.Record), indent=1))' \

@@ -1,4 +1,4 @@
-"""Kills, outages, a long run and a plant of stations, all on simulated belts. Exits with 1 if a promise is broken."""
+"""Kills, outages, updates, a long run and many stations, on simulated belts. Exits with 1 if a promise is broken."""
 
 import argparse
 import csv
@@ -16,6 +16,7 @@ from datetime import datetime
 from pathlib import Path
 
 from soak_rig import Plant, Program, record_belt, require, until
+from soak_updates import kill_at_every_step
 
 from weftline.reporting.alarms import Alarms
 from weftline.reporting.broker import Broker
@@ -74,6 +75,12 @@ def kills(plant: Plant, options: argparse.Namespace) -> str:
         f"{len(done)} stations and {options.outages} collectors killed, {options.outages} broker outages. "
         f"{account(plant)}"
     )
+
+
+def updates(plant: Plant, options: argparse.Namespace) -> str:
+    """A station is killed at each step of a change, a rollback and a calibration, and started again."""
+    record_belt(belt := plant.folder / "belt", small=True)
+    return kill_at_every_step(plant.folder, belt, options.every)
 
 
 def lines(plant: Plant, options: argparse.Namespace) -> str:
@@ -198,15 +205,16 @@ def last_tenth(samples: list[tuple[float, ...]]) -> list[tuple[float, ...]]:
     return samples[-(len(samples) // 10 + 1) :]
 
 
-PARTS = {part.__name__: part for part in (kills, lines, stations, latency, week)}
+PARTS = {part.__name__: part for part in (kills, updates, lines, stations, latency, week)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    usual = ["kills", "lines", "stations", "latency"]
+    usual = ["kills", "updates", "lines", "stations", "latency"]
     parser.add_argument("parts", nargs="*", default=usual, metavar="PART", help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--kills", type=int, default=200, help="of stations")
     parser.add_argument("--outages", type=int, default=50, help="of the broker; the collector is killed as often")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="kill an update at every Nth step")
     parser.add_argument("--lines", type=int, default=2_000_000, help="through one station")
     parser.add_argument("--stations", type=int, default=50, help="each takes about 110 MB")
     parser.add_argument("--seconds", type=float, default=60, help="for which they all run")

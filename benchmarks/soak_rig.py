@@ -153,9 +153,9 @@ class Plant(ExitStack):
         self.stations[name].end()
 
     def await_record(self, name: str, id: str) -> None:
+        arrived = "SELECT 1 FROM piece WHERE station = ? AND id = ? OR arrival > ? LIMIT 1"
         while not self.query("SELECT 1 FROM piece WHERE station = ? AND id = ?", name, id):
             before = self.count()
-            arrived = "SELECT 1 FROM piece WHERE station = ? AND id = ? OR arrival > ? LIMIT 1"
             until(lambda before=before: self.query(arrived, name, id, before), f"the record {id} of {name}")
             time.sleep(0.05)
 
@@ -203,6 +203,10 @@ def _endlessly(capture: Capture, once: Callable[[Capture], Iterator[Lines]] = Ca
             first += len(lines.values)
 
 
-if __name__ == "__main__":
+def loop_captures() -> None:
     Capture.__iter__ = _endlessly
+
+
+if __name__ == "__main__":
+    loop_captures()
     cli.main()

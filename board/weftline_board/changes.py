@@ -13,6 +13,7 @@ from weftline.records import now
 
 log = logging.getLogger(__name__)
 
+ITSELF = "the station"  # as an origin
 MOST_BYTES = 4 << 20  # then the file becomes the older of two
 _LONGEST = 2000  # characters of an entry
 

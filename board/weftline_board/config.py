@@ -10,11 +10,13 @@ from weftline import settings
 from weftline.belt.lines import BeltSettings
 from weftline.files import Hints
 from weftline.reporting.broker import Broker
+from weftline.reporting.link import check_name
 from weftline.reporting.outbox import CAPACITY
 from weftline.settings import Section
 from weftline.spectra import Quantity, Unit
 from weftline_board.camera.config import GigeSource
 from weftline_board.outputs.config import OutputsSection
+from weftline_board.remote.keys import is_public
 from weftline_board.state import DEFAULT_FOLDER
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -87,12 +89,30 @@ class ConsolePort(Section, frozen=True, kw_only=True):
     baud: Annotated[int, Meta(ge=300, le=4_000_000)] = 115200
 
 
+class UpdateLimits(Section, frozen=True, kw_only=True):
+    trial_pieces: Annotated[int, Meta(ge=4, le=100_000)] = 50
+    trial_s: Positive = 120.0
+
+
+class Remote(Section, frozen=True, kw_only=True):
+    public_key: str | tuple[str, ...] = ()  # several while a key is being replaced
+
+    def __post_init__(self) -> None:
+        if not all(map(is_public, self.keys)):
+            raise ValueError("'public_key' should be what `weftline keys show` prints, which starts with ed25519:")
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.public_key,) if isinstance(self.public_key, str) else self.public_key
+
+
 class Config(Section, frozen=True, kw_only=True):
     version: Literal[1] = 1
     name: str
     state_dir: Path
     model: Path | None = None
     bins: Path | None = None
+    shadow: Path | None = None
     allow_simulated_model: bool = False
     health_every_s: Annotated[float, Meta(ge=0.25, le=3600)] = 10.0
     outbox_records: Annotated[int, Meta(ge=1)] = CAPACITY
@@ -104,12 +124,11 @@ class Config(Section, frozen=True, kw_only=True):
     verify: VerifyLimits = msgspec.field(default_factory=VerifyLimits)
     console: ConsolePort = msgspec.field(default_factory=ConsolePort)
     outputs: OutputsSection = msgspec.field(default_factory=OutputsSection)
+    updates: UpdateLimits = msgspec.field(default_factory=UpdateLimits)
+    remote: Remote = msgspec.field(default_factory=Remote)
 
     def __post_init__(self) -> None:
-        if not (0 < len(self.name) <= 64 and self.name.isprintable()) or set(self.name) & set("/+#"):
-            raise ValueError(
-                f"name = {self.name!r} cannot be part of a topic: use 1 to 64 visible characters, no / + #"
-            )
+        check_name(self.name, "name")
         if isinstance(self.source, FolderSource) and self.outputs.ejector:
             raise ValueError("[outputs] needs a belt, and a folder source has none")
 

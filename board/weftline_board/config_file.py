@@ -1,7 +1,6 @@
 """Reads and changes station.toml for the console. Comments and layout are kept, and secrets are not shown."""
 
 import re
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,17 +13,16 @@ from tomlkit.exceptions import TOMLKitError
 from weftline import settings
 from weftline.errors import InputError
 from weftline_board import config
+from weftline_board.remote.keys import SECRET_MARK
 from weftline_board.state import write_whole
 
 HIDDEN = "(hidden)"
-_editing = threading.Lock()
 
 
 def is_secret(key: str, value: object = "") -> bool:
     """Generous, since the key of a config that is refused may be misspelt."""
-    return bool(re.search("pas+w|pass$|pwd|pw$|secret|token", key.lower()) and not key.endswith("_file")) or (
-        "url" in key.lower() and "@" in str(value)
-    )
+    named = re.search("pas+w|pass$|pwd|pw$|secret|token", key.lower()) and not key.endswith("_file")
+    return bool(named) or ("url" in key.lower() and "@" in str(value)) or SECRET_MARK in str(value)
 
 
 def values(path: Path) -> dict[str, object]:
@@ -32,46 +30,63 @@ def values(path: Path) -> dict[str, object]:
     written = settings.read(path)
     with suppress(InputError):
         written = msgspec.to_builtins(config.validate(written, path), enc_hook=str)
-    return {key: HIDDEN if value and is_secret(key, value) else value for key, value in _flat("", written)}
+    return {key: HIDDEN if value and is_secret(key, value) else value for key, value in flat(written)}
 
 
-def problem(path: Path) -> str | None:
+def read(path: Path) -> str:
+    """The text of a file that is TOML."""
+    settings.read(path)
+    return read_any(path)
+
+
+def read_any(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(settings.MOST_BYTES)
+
+
+def parse(text: str, path: Path) -> config.Config:
+    """A text that is, or is to become, the file at `path`."""
+    return config.validate(_document(text).unwrap(), path)
+
+
+def problem(path: Path, text: str | None = None) -> str | None:
+    """Why the file is refused, or would be with this text."""
     try:
-        config.load(path)
+        parse(read(path) if text is None else text, path)
     except InputError as error:
         return str(error)
     return None
 
 
-def change(path: Path, changes: Mapping[str, str | None]) -> None:
-    """Set dotted keys to values as typed, or remove them for None. A valid config is never made invalid."""
-    with _editing:
-        settings.read(path)
-        document = tomlkit.parse(path.read_text("utf-8-sig"))
-        for key, typed in changes.items():
-            _put(document, key, typed)
-        if not problem(path):
-            config.validate(document.unwrap(), path)
-        has_secret = any(is_secret(key, value) for key, value in _flat("", document.unwrap()))
-        _replace(path, tomlkit.dumps(document).encode(), private=has_secret)
+def edited(text: str, changes: Mapping[str, str | None]) -> str:
+    """With dotted keys set to values as typed, or removed for None."""
+    document = _document(text)
+    for key, typed in changes.items():
+        _put(document, key, typed)
+    return tomlkit.dumps(document)
 
 
-def undo(path: Path) -> None:
-    """Go back to the file as it was before the last change."""
-    with _editing:
-        if not _previous(path).is_file():
-            raise InputError("The config has not been changed from the console, so there is nothing to undo.")
-        _replace(path, _previous(path).read_bytes(), private=not _previous(path).stat().st_mode & 0o077)
+def replace(path: Path, text: str) -> None:
+    has_secret = any(is_secret(key, value) for key, value in flat(_document(text).unwrap()))
+    write_whole(path.resolve(), text.encode(), path.stat().st_mode & (0o600 if has_secret else 0o777))
 
 
-def _previous(path: Path) -> Path:
-    return path.with_name(f"{path.name}.previous")
+def flat(value: object, key: str = "") -> Iterator[tuple[str, object]]:
+    """Nested tables as dotted keys and their values."""
+    if isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from flat(inner, f"{key}.{name}".removeprefix("."))
+    else:
+        yield key, value
 
 
-def _replace(path: Path, content: bytes, private: bool) -> None:
-    mode = path.stat().st_mode & (0o600 if private else 0o777)
-    write_whole(_previous(path), path.read_bytes(), mode)
-    write_whole(path.resolve(), content, mode)
+def _document(text: str) -> tomlkit.TOMLDocument:
+    try:
+        return tomlkit.parse(text)
+    except (TOMLKitError, RecursionError) as error:
+        raise InputError(f"The config is not valid TOML: {error}.") from error
 
 
 def _put(document: Any, key: str, typed: str | None) -> None:
@@ -84,7 +99,7 @@ def _put(document: Any, key: str, typed: str | None) -> None:
         if typed is None:
             del document[last]
         else:
-            is_text = is_secret(key) or last in ("name", "username", "bin", "model")
+            is_text = is_secret(key) or last in ("name", "username", "bin", "model", "bins", "shadow")
             document[last] = typed if is_text else _value(typed)
     except (LookupError, TypeError, ValueError, TOMLKitError):
         raise InputError(f"The config has no place for the key {key!r}. `config get` lists the keys.") from None
@@ -94,16 +109,6 @@ def _value(typed: str) -> object:
     """A TOML number, boolean, array or table; anything else is text."""
     try:
         value = tomlkit.value(typed)
-    except TOMLKitError:
+    except (TOMLKitError, RecursionError):
         return typed
     return value if isinstance(value.unwrap(), int | float | list | dict) else typed
-
-
-def _flat(key: str, value: object) -> Iterator[tuple[str, object]]:
-    if isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value):
-        value = dict(enumerate(value))
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _flat(f"{key}.{name}".removeprefix("."), inner)
-    else:
-        yield key, value

@@ -32,8 +32,9 @@ from weftline_board.console import client
 from weftline_board.station import health
 from weftline_board.station.live import LiveBelt
 from weftline_board.station.references import FieldReferences
-from weftline_board.station.station import Station, load_model
+from weftline_board.station.station import Station
 from weftline_board.station.verification import Verification
+from weftline_board.updates.loadout import load_model
 from weftline_board.vitals import check
 
 _TRIAL_LINES, _TRIAL_S = 512, 1.0

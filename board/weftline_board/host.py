@@ -3,35 +3,30 @@
 import logging
 import os
 import socket
+import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from weftline.errors import InputError
 from weftline.reporting.requests import Request
-from weftline_board import config, state, verbs
+from weftline_board import config, config_file, state, verbs
+from weftline_board.changes import Changes
 from weftline_board.console.pin import Pin
 from weftline_board.console.ports import SerialConsole, SocketConsole
+from weftline_board.log_tail import LogTail
+from weftline_board.remote.challenges import Challenges
+from weftline_board.remote.keys import fingerprint
 from weftline_board.station.station import Station
+from weftline_board.updates.loadout import Loadout
+from weftline_board.updates.updater import Updater
 
 log = logging.getLogger(__name__)
 
 _RESTART_WITHIN_S = 60
-
-
-class LogTail(logging.Handler):
-    """The latest lines of the log, for the `log` command."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.lines: deque[str] = deque(maxlen=500)
-        self.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%m-%d %H:%M:%S"))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.lines.append(self.format(record))
+_SAVE_EVERY_S = 600  # the log and the review pieces; more often would wear an SD card
 
 
 class Host:
@@ -42,6 +37,8 @@ class Host:
         self.station: Station | None = None
         self.fault: str | None = None  # why there is no station
         self.pin, self.log = Pin(config_path), LogTail()
+        self.changes, self.challenges, self.updater = Changes(config_path), Challenges(), Updater(self)
+        self._saving, self._saved_at = threading.Lock(), time.monotonic()
         self.on_start: list[Callable[[Station], None]] = []  # see each station before it runs
         self._console_port = console_port
         self._serial: SerialConsole | None = None
@@ -60,16 +57,22 @@ class Host:
                 try:
                     self._run_station()
                 except (InputError, OSError) as error:
+                    if self._folder and self.updater.failed(f"it did not run. {error}"):
+                        continue
                     if self._serial is None and not self._restarted:
                         raise
                     self._wait_for_repair(error)
                 if not self._leave.is_set():
                     break
+        except Exception:  # for the log that is kept; the caller reports it
+            self.log.handle(logging.makeLogRecord({"msg": "The station ended.", "exc_info": sys.exc_info()}))
+            raise
         finally:
             self._ending.set()
             _notify("STOPPING=1")
             if self._serial:
                 self._serial.close()
+            self.save()
             self._folder_parts.close()
             logging.getLogger().removeHandler(self.log)
 
@@ -77,19 +80,40 @@ class Host:
         self._ending.set()
         self._leave_station()
 
-    def restart(self) -> None:
-        """Load the config again. Returns once there is a new station, or a fault."""
+    def restart(self, wait: bool = True) -> None:
+        """Load the config again, and wait until there is a new station or a fault."""
         self._restarted = True
         self._settled.clear()
         self._leave_station()
-        self._settled.wait(_RESTART_WITHIN_S)
+        if wait:
+            self._settled.wait(_RESTART_WITHIN_S)
 
-    def answer(self, verb: str, request: Request) -> object:
-        """Deal with a request from another program, which may only read."""
+    def answer(self, verb: str, request: Request, remote: bool = True) -> object:
+        """Deal with a request from another program. One that changes anything must be signed."""
         found, args = verbs.find([verb, *map(str, request.args)])
-        if found.changes or found.talks:
+        call = verbs.Call(self, "a request", remote=remote)
+        if found.talks:
             raise InputError(f"`{found.name}` is available on the console only.")
-        return found.carry_out(verbs.Call(self, "a request"), args)
+        if found.changes:
+            running = call.station.config
+            key = self.challenges.redeem(request, running.name, verb, running.remote.keys)
+            call = verbs.Call(self, f"key {fingerprint(key)}", remote=remote)
+        return found.carry_out(call, args)
+
+    def save(self) -> None:
+        """Write what `weftline support` packs."""
+        with self._saving:
+            self._saved_at = time.monotonic()
+            try:
+                self.log.save()
+                if station := self.station:
+                    station.reviewed.save()
+            except OSError as error:
+                log.warning("Cannot store the log and the review pieces: %s", error.strerror)
+
+    def _save_when_due(self) -> None:
+        if time.monotonic() - self._saved_at > _SAVE_EVERY_S:
+            self.save()
 
     def _leave_station(self) -> None:
         self._leave.set()
@@ -109,20 +133,30 @@ class Host:
             raise
         self._claim(loaded.state_dir)
         self._open_serial(loaded.console)
-        self.station = Station(loaded, self.answer)
+        self.updater.starting()
+        loadout = Loadout.of(config_file.read(self.config_path), self.config_path)
+        self._claim(loadout.config.state_dir)  # a rollback may have changed it
+        station, orderly = Station(loadout, self.answer, self.changes), False
+        station.chores += [self.updater.look_after, self._save_when_due]
+        self.updater.started(station)
+        self.station = station
         try:
             if self._leave.is_set() or self._ending.is_set():
-                self.station.stopping.set()
+                station.stopping.set()
             for hook in self.on_start:
-                hook(self.station)
+                hook(station)
             self._settle()
-            self.station.run()
+            station.run()
+            orderly = True
         finally:
+            self.save()
             self._alive_at, self.station = time.monotonic(), None
+            self.updater.stopped(station, orderly)
 
     def _wait_for_repair(self, error: Exception) -> None:
         self.fault = str(error)
         log.error("The station is down. %s", error)
+        self.save()
         self._settle()
         while not self._leave.wait(1) and not self._ending.is_set():
             self._alive_at = time.monotonic()
@@ -140,6 +174,7 @@ class Host:
                 parts.enter_context(closing(SocketConsole(self, folder)))
                 self._folder_parts.close()
                 self._folder, self._folder_parts = folder, parts.pop_all()
+            self.log.keep_in(folder)
 
     def _open_serial(self, section: config.ConsolePort) -> None:
         """Once: a technician who is on the port keeps it through any restart."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from weftline import settings
 from weftline.belt.background import BLACK
 from weftline.errors import InputError
 from weftline.fibres import FIBRES
@@ -20,11 +21,11 @@ from weftline.terminal import finding
 from weftline_board import config, config_file, state
 from weftline_board.changes import Changes
 from weftline_board.console import client, drawing
+from weftline_board.log_tail import FILE as LOG_FILE
 from weftline_board.station import reviewed
 from weftline_board.station.reviewed import Kept
-from weftline_board.updates import shelf
 
-_STATE_FILES = ("log.txt", "references.npz", "wear.json", "verification.json", "bales.json")
+_STATE_FILES = (LOG_FILE, "references.npz", "wear.json", "verification.json", "bales.json")
 
 
 def write(config_path: Path, out: Path) -> dict[str, object]:
@@ -38,9 +39,11 @@ def write(config_path: Path, out: Path) -> dict[str, object]:
         folder = state.folder_of(config_path)
         members["config.toml"] = drawing.config(_set(config_file.values(config_path))).encode() + b"\n"
         if bins := config.load(config_path).bins:
-            with suppress(OSError):
-                members["bins.toml"] = shelf.read(bins)
-    for verb in ("snapshot", "status", "update", "model"):
+            settings.read(bins)
+            members["bins.toml"] = bins.read_bytes()
+    with suppress(InputError):
+        client.ask(config_path, "snapshot", timeout_s=30)
+    for verb in ("status", "update", "model"):
         try:
             about[verb] = client.ask(config_path, verb, timeout_s=30)
         except InputError as error:

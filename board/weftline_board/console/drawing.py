@@ -13,8 +13,11 @@ from weftline.records import Record
 from weftline.reporting.alarms import Alarm
 from weftline.terminal import finding
 from weftline_board.camera import Check
+from weftline_board.changes import Change
 from weftline_board.console.terminal import COLUMNS
+from weftline_board.station.bales import Ledger
 from weftline_board.station.health import Health
+from weftline_board.station.shadow import Tally
 from weftline_board.station.verification import Trial
 
 _PLOT_ROWS, _PLOT_COLUMNS = 14, 70
@@ -56,7 +59,8 @@ def status(health: Health | Mapping[str, object]) -> str:
     rows = {
         "station": f"{health.station}, up {health.uptime_s // 3600} h {health.uptime_s // 60 % 60} min",
         "state": _STATES.get(health.state, health.state),
-        "model": health.model,
+        "model": f"{health.model}, with config {health.config}",
+        "lot": health.lot,
         "pieces": f"{health.pieces}{review}",
     }
     if belt:
@@ -110,7 +114,7 @@ def trials(history: Sequence[Trial]) -> str:
     for trial in history[-20:]:
         error = "-" if trial.error_points is None else f"{trial.error_points:.1f}"
         shift = "-" if trial.shift_nm is None else f"{trial.shift_nm:+.1f}"
-        when = trial.time[:16].replace("T", " ")
+        when = _minute(trial.time)
         lines.append(f"{when} {trial.swatch[:32]:32} {error:>6} {shift:>8}  {'FAILED' if trial.failure else 'passed'}")
     return "\n".join(lines) if history else "No swatch has been verified yet."
 
@@ -121,6 +125,28 @@ def verdict(result: Mapping[str, Any]) -> str:
     shift = "" if trial.shift_nm is None else f", shifted {trial.shift_nm:+.1f} nm"
     outcome = f"FAILED: {trial.failure}." if trial.failure else "Passed."
     return f"Read: {_ascii(trial.read)}{off}{shift}.\n{outcome}\n{result['next']}"
+
+
+def ledger(bales: Ledger) -> str:
+    lines = [f"Lot: {bales.lot or '(none)'}"]
+    lines += [f"{bale.id}  open since {_minute(bale.opened)}  {bale.bin}" for bale in bales.filling.values()]
+    lines += [f"{bale.id}  closed at  {_minute(bale.closed or '')}  {bale.bin}" for bale in bales.closed[-5:]]
+    return "\n".join(lines)
+
+
+def tally(shadow: Tally) -> str:
+    lines = [f"{shadow.model} chose another bin for {shadow.disagreed} of {shadow.compared} pieces."]
+    if shadow.mean_difference_points is not None:
+        lines.append(f"The compositions differ by {shadow.mean_difference_points} points on average.")
+    lines += [f"{shadow.skipped} pieces were skipped."] if shadow.skipped else []
+    lines += [f"{count:8} {live} -> {other}" for live, other, count in shadow.moves]
+    lines += [_ascii(f"{one.id}: {one.live.read} -> {one.shadow.read}") for one in shadow.latest[-5:]]
+    return "\n".join(lines)
+
+
+def changes(latest: Sequence[Change]) -> str:
+    lines = (f"{_minute(one.time)} {one.origin}: {' '.join(one.change.split())}" for one in latest)
+    return "\n".join(lines) or "Nothing has been changed."
 
 
 def spectrum(piece: Mapping[str, Any]) -> str:
@@ -153,6 +179,10 @@ def view(piece: Mapping[str, Any]) -> str:
             *_legend(record, len(record.regions)),
         ]
     )
+
+
+def _minute(time: str) -> str:
+    return time[:16].replace("T", " ")
 
 
 def _hanging(label: str, text: str) -> str:

@@ -8,6 +8,7 @@ import socket
 import termios
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -128,6 +129,7 @@ class SocketConsole:
                 if verb == CONSOLE:
                     Session(self._host, _SocketWire(connection), "the local console").run()
                 else:
-                    connection.sendall(Replies(self._host.answer).to(verb.decode(errors="replace"), request))
+                    replies = Replies(partial(self._host.answer, remote=False))
+                    connection.sendall(replies.to(verb.decode(errors="replace"), request))
         finally:
             self._places.release()

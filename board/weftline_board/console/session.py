@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 UNLOCKED_S = 600  # after the last change
+_TAKE_A_BIN = {"eject": "eject", "bale": "bale close"}
 _LEAVE = ("exit", "quit")
 
 
@@ -82,14 +83,15 @@ class Session:
             terminal.say(drawn)
 
     def _choices(self, begun: str) -> list[str]:
-        first, lines = begun.partition(" ")[0], [*verbs.VERBS, "lock", *_LEAVE]
+        names = [name for name, verb in verbs.VERBS.items() if verb.listed]
+        first, lines = begun.partition(" ")[0], [*names, "lock", *_LEAVE]
         if begun.count(" ") == 0:
             return sorted({line.split()[0] for line in lines})
         with suppress(InputError, OSError):
             if first == "help":
-                lines = [f"help {name}" for name in verbs.VERBS]
-            elif first == "eject":
-                lines = [f"eject {shlex.quote(name)}" for name in self._call.station.bins.names]
+                lines = [f"help {name}" for name in names]
+            elif first in _TAKE_A_BIN and begun.startswith(f"{_TAKE_A_BIN[first]} "):
+                lines = [f"{_TAKE_A_BIN[first]} {shlex.quote(name)}" for name in self._call.station.bins.names]
             elif first == "config" and begun.count(" ") > 1:
                 lines = [f"config {begun.split(' ')[1]} {key}" for key in config_file.values(self._host.config_path)]
         return sorted(lines)

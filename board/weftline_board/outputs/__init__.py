@@ -14,9 +14,9 @@ decided too late, its bin has no ejector, or the PLC or port is away. `take_miss
 accepted and then not fired at after all, as `Missed(id, bin, reason)`: they too lie in `review`.
 
 `test_fire(bin)` works while safe too. `fault` is None, or what needs a person. `counters` has the totals.
-`check_bins(names)` refuses a change of bins that would leave an ejector without its bin.
+`desk` holds a PLC's latest order for the lot or a bale, and takes the receipt.
 
-No call but `close` waits for a device, and any thread may make them. Making `Outputs`, `test_fire` and `check_bins`
+No call but `close` waits for a device, and any thread may make them. Making `Outputs` and `test_fire`
 raise InputError. With an empty section there are no outputs, and `submit` changes nothing.
 """
 

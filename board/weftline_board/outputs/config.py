@@ -1,9 +1,11 @@
 """The `[outputs]` table."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta
 
+from weftline.errors import InputError, suggest
 from weftline.records import REVIEW
 from weftline.settings import Section
 
@@ -77,3 +79,8 @@ class OutputsSection(Section, frozen=True, kw_only=True):
             raise ValueError("To the PLC, 0 means `review`. Number the ejectors from 1")
         if self.modbus and len({ejector.bin for ejector in self.ejector}) < len(self.ejector):
             raise ValueError("With a PLC, give one ejector for each bin: the PLC picks valves by a piece's columns")
+
+    def check_bins(self, bins: Sequence[str]) -> None:
+        for ejector in self.ejector:
+            if ejector.bin not in bins:
+                raise InputError(f"An ejector is for {ejector.bin!r}, which is not a bin. {suggest(ejector.bin, bins)}")

@@ -10,6 +10,7 @@ import msgspec
 from weftline.errors import InputError, needs_extra, suggest
 from weftline.records import REVIEW, Record
 from weftline_board.outputs.config import OutputsSection
+from weftline_board.outputs.orders import Desk
 from weftline_board.outputs.shots import Belt, Device, Missed, Shot
 from weftline_board.outputs.valves import Valves
 
@@ -19,10 +20,11 @@ class Outputs:
 
     def __init__(self, section: OutputsSection, bins: Sequence[str], line_rate_hz: float | None) -> None:
         self._section = section
-        self.check_bins(bins)
+        section.check_bins(bins)
         self._belt = Belt(_mm_per_line(section, line_rate_hz))
         self.counters = self._belt.counters
-        self._device = _open(section, self._belt)
+        self.desk = Desk()
+        self._device = _open(section, self._belt, self.desk)
         self._closed = threading.Event()
         self._watchdog = threading.Thread(target=self._watch, name="outputs-watchdog", daemon=True)
         if self._device:
@@ -31,11 +33,6 @@ class Outputs:
     @property
     def fault(self) -> str | None:
         return self._device.fault if self._device else None
-
-    def check_bins(self, bins: Sequence[str]) -> None:
-        for ejector in self._section.ejector:
-            if ejector.bin not in bins:
-                raise InputError(f"An ejector is for {ejector.bin!r}, which is not a bin. {suggest(ejector.bin, bins)}")
 
     def advance(self, position: int | None) -> None:
         if position is None:
@@ -129,11 +126,11 @@ def _mm_per_line(section: OutputsSection, line_rate_hz: float | None) -> float:
     return section.belt_speed_mm_s / line_rate_hz
 
 
-def _open(section: OutputsSection, belt: Belt) -> Device | None:
+def _open(section: OutputsSection, belt: Belt, desk: Desk) -> Device | None:
     if section.modbus:
         with needs_extra("plc"):
             from weftline_board.outputs.modbus import Plc
-        return Plc(section.modbus, section.ejector, belt)
+        return Plc(section.modbus, section.ejector, belt, desk)
     if section.gpio:
         with needs_extra("gpio"):
             from weftline_board.outputs.gpio import GpioLines

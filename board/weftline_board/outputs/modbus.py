@@ -17,6 +17,8 @@ from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from weftline.errors import InputError
+from weftline.records import REVIEW
+from weftline_board.outputs import orders
 from weftline_board.outputs.config import Ejector, Modbus
 from weftline_board.outputs.shots import MOST_PENDING, Belt, Shot
 
@@ -28,7 +30,7 @@ STATION = struct.Struct(">4HI2H4x")
 PIECE = struct.Struct(">4H4I16x64s")
 SEQUENCE = STATION.size // 2
 READABLE = (STATION.size + PIECE.size) // 2
-ACKNOWLEDGE, CLEAR_OVERRUN = 100, 101  # 110 to 149 are kept for the input lot and for closing a bale
+ACKNOWLEDGE, CLEAR_OVERRUN = 100, 101
 READY, VALID, OVERRUN, TEST = 1, 2, 4, 8
 REGISTER_FUNCTIONS = {3, 4, 6, 16, 23}
 TEST_S = 2.0
@@ -46,8 +48,10 @@ class Entry:
 
 
 class Plc:
-    def __init__(self, section: Modbus, ejectors: Sequence[Ejector], belt: Belt) -> None:
-        self._section, self._belt = section, belt
+    def __init__(self, section: Modbus, ejectors: Sequence[Ejector], belt: Belt, desk: orders.Desk) -> None:
+        self._section, self._belt, self._desk = section, belt, desk
+        self._bins = {0: REVIEW} | {ejector.number: ejector.bin for ejector in ejectors}
+        self._order = dict.fromkeys(range(orders.FIRST, orders.RECEIPT_AT), 0)  # its registers, by address
         self._last = max(ejectors, key=lambda ejector: ejector.distance_mm)
         self._waiting: deque[Entry] = deque()
         self._taken: list[Entry] = []  # acknowledged, and still short of the ejector
@@ -127,6 +131,10 @@ class Plc:
         blocks = [
             SimData(0, count=READABLE, datatype=DataType.REGISTERS, readonly=True),
             SimData(ACKNOWLEDGE, count=2, datatype=DataType.REGISTERS),
+            SimData(orders.FIRST, count=orders.WRITABLE, datatype=DataType.REGISTERS),
+            SimData(
+                orders.RECEIPT_AT, count=orders.END - orders.RECEIPT_AT, datatype=DataType.REGISTERS, readonly=True
+            ),
         ]
         address = (self._section.listen, self._section.port)
         server = ModbusTcpServer(SimDevice(0, blocks, action=self._serve), address=address)  # unit 0 is any unit
@@ -158,6 +166,8 @@ class Plc:
                 self._write(dict(enumerate(written, address)))
             elif address < READABLE:
                 registers[:READABLE] = self._read(shows_piece=address <= SEQUENCE < address + count)
+            else:
+                registers[orders.RECEIPT_AT : orders.END] = self._desk.receipt.registers()
         return None
 
     def _write(self, values: dict[int, int]) -> None:
@@ -167,6 +177,10 @@ class Plc:
             del self._taken[:-MOST_PENDING]
         if values.get(CLEAR_OVERRUN):
             self._overrun = False
+        if values.keys() <= self._order.keys():
+            self._order |= values
+            if values.get(orders.NUMBER):
+                self._desk.order = orders.Order.read(list(self._order.values()), self._bins)
 
     def _read(self, shows_piece: bool) -> tuple[int, ...]:
         belt, waiting, now = self._belt, self._waiting, time.monotonic()

@@ -2,17 +2,17 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
 
 import msgspec
 
-FIRST, COUNT = 110, 40
+FIRST, RECEIPT_AT, END = 110, 130, 150
 # Registers 110 to 129: the lot (16), the ejector, the command, the order's number, spare.
 ORDER = struct.Struct(">32s3H2x")
 # Registers 130 to 149: the last order's number, whether it was refused, the id of the bale that it closed (8), spare.
 RECEIPT = struct.Struct(">2H16s20x")
 WRITABLE = ORDER.size // 2
+NUMBER = FIRST + WRITABLE - 2
 SET_LOT, CLOSE_BALE = 1, 2
 
 
@@ -42,12 +42,12 @@ class Receipt(msgspec.Struct, frozen=True):
     bale: str = ""
 
     def registers(self) -> tuple[int, ...]:
-        return struct.unpack(f">{COUNT - WRITABLE}H", RECEIPT.pack(self.number, self.refused, self.bale.encode()))
+        return struct.unpack(f">{END - RECEIPT_AT}H", RECEIPT.pack(self.number, self.refused, self.bale.encode()))
 
 
-class Clerk(Protocol):
-    @property
-    def receipt(self) -> Receipt: ...
+@dataclass
+class Desk:
+    """The server leaves the PLC's latest order here, and the station its receipt. Neither waits for the other."""
 
-    def obey(self, order: Order) -> None:
-        """It may wait for the disk. The receipt then has the order's number."""
+    order: Order | None = None
+    receipt: Receipt = field(default_factory=Receipt)

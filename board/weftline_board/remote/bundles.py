@@ -9,11 +9,10 @@ from typing import Literal
 import msgspec
 
 from weftline.errors import InputError
-from weftline.model.bundle import MANIFEST, unpack
+from weftline.model.bundle import MANIFEST, read_member, unpack
 from weftline_board.remote.keys import SecretKey, signer
 
 _MEMBER = "signature.json"
-_MOST_BYTES = 65_536
 
 
 class _Signatures(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,7 +45,7 @@ def _message(digest: str) -> bytes:
 
 def _signatures(content: bytes) -> dict[str, bytes]:
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive, archive.open(_MEMBER) as member:
-            return msgspec.json.decode(member.read(_MOST_BYTES), type=_Signatures).by_key
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return msgspec.json.decode(read_member(archive, _MEMBER), type=_Signatures).by_key
     except (KeyError, ValueError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error, msgspec.DecodeError):
         return {}

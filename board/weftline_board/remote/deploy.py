@@ -15,12 +15,13 @@ from weftline import settings
 from weftline.bins import BinsFile
 from weftline.errors import InputError, suggest
 from weftline.model import Model
+from weftline.model.bundle import read
 from weftline_board.fleet.status import AWAY
 from weftline_board.remote import bundles
 from weftline_board.remote.caller import Caller, Silent
 from weftline_board.remote.keys import SecretKey
 from weftline_board.updates.report import Report
-from weftline_board.updates.shelf import name_of, read
+from weftline_board.updates.shelf import name_of
 
 CHUNK_BYTES = 45_000  # as base64, it fits a request
 _POLL_S = 0.25

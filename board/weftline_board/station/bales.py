@@ -3,7 +3,7 @@
 import logging
 import secrets
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -68,7 +68,7 @@ class Bales:
     def receipt(self) -> Receipt:
         return self.ledger.receipt
 
-    def file(self, record: Record, marks: dict[str, str] | None) -> Record:
+    def file(self, record: Record, marks: Mapping[str, str] | None) -> Record:
         """Give a record its lot and bale, and put it in the outbox."""
         with self._stamping:
             bale = self.ledger.filling.get(record.bin)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from weftline.belt.lines import BeltSettings, Lines, LineSource, References
 from weftline.belt.packed import unpack
 from weftline.belt.sorter import Sorted, Sorter
-from weftline.bins import Bins
 from weftline.capture import Capture, open_capture
 from weftline.errors import InputError
 from weftline.model import Model
@@ -25,6 +26,7 @@ from weftline_board.station.findings import Finding
 
 if TYPE_CHECKING:
     from weftline_board.station.station import Station
+    from weftline_board.updates.loadout import Loadout
 
 Tap = Callable[[Lines], None]
 
@@ -46,6 +48,16 @@ class Totals:
         return Totals(**{name: value - vars(earlier)[name] for name, value in vars(self).items()})
 
 
+class _Calibrated(NamedTuple):
+    sorter: Sorter
+    references: References
+    id: str  # of the references, for records
+
+
+def references_id(references: References) -> str:
+    return hashlib.sha256(references.dark.tobytes() + references.white.tobytes()).hexdigest()[:10]
+
+
 def counts(lines: Lines) -> NDArray[Any]:
     """(lines, bands, columns), whether or not they came packed."""
     return unpack(lines.values, lines.packing) if lines.packing else lines.values
@@ -61,8 +73,7 @@ class Belt:
         self.settings = station.config.belt
         self.sensor_name: str | None = None
         self.simulated = False
-        self.references: References | None = None
-        self.sorter: Sorter | None = None
+        self._calibrated: _Calibrated | None = None
         self._station = station
         self._taps: tuple[Tap, ...] = ()
         self._changing = threading.RLock()  # the loop never takes it
@@ -90,12 +101,23 @@ class Belt:
         return belt
 
     @property
-    def state(self) -> str:
-        return "waiting" if self.sorter is None else "review_only" if self.distrust else "sorting"
+    def sorter(self) -> Sorter | None:
+        return calibrated.sorter if (calibrated := self._calibrated) else None
 
     @property
-    def distrust(self) -> str | None:
-        """Why every piece goes to `review` at present."""
+    def references(self) -> References | None:
+        return calibrated.references if (calibrated := self._calibrated) else None
+
+    @property
+    def state(self) -> str:
+        return "waiting" if self.sorter is None else "review_only" if self.distrust(self._station.model) else "sorting"
+
+    @property
+    def lit_well(self) -> bool:
+        return True
+
+    def distrust(self, model: Model) -> str | None:
+        """Why every piece that this model reads goes to `review` at present."""
         return None
 
     @property
@@ -108,15 +130,19 @@ class Belt:
             return self._window[-1] - self._window[0]
 
     def run(self) -> None:
-        station, sorter = self._station, self.sorter
+        station = self._station
+        calibrated, sorter, loadout = None, None, station.loadout
         self._start_clock()
         for lines in self._paced():
             station.beat()
             if station.stopping.is_set():
                 break
-            if sorter is not self.sorter:
-                self._report(sorter.finish() if sorter else [])
-                sorter = self.sorter
+            if calibrated is not self._calibrated or loadout is not station.loadout:
+                if calibrated is not (latest := self._calibrated):
+                    self._report(sorter.finish() if sorter else [], loadout, calibrated)
+                calibrated, loadout = latest, station.loadout
+                if sorter := calibrated.sorter if calibrated else None:
+                    sorter.use(loadout.model, loadout.bins)
             if count := len(lines.values):
                 self._lost_lines += 0 if self._next_line is None else max(lines.first - self._next_line, 0)
                 self._next_line = lines.first + count
@@ -124,18 +150,14 @@ class Belt:
                 self._sorted_lines += count if sorter else 0
             found = sorter.feed(lines) if sorter else []
             station.outputs.advance(self._position() if sorter and not station.paused else None)
-            self._report(found)
+            self._report(found, loadout, calibrated)
             for tap in self._taps:
                 tap(lines)
-        self._report(sorter.finish() if sorter else [])
+        self._report(sorter.finish() if sorter else [], loadout, calibrated)
         self._count()
 
-    def use(self, model: Model, bins: Bins) -> None:
-        with self._changing:
-            if self.sorter:
-                self.sorter.use(model, bins)
-            else:
-                model.fit_to(self.wavelengths_nm)
+    def check(self, model: Model, decides: bool = True) -> None:
+        model.fit_to(sorter.wavelengths_nm if (sorter := self.sorter) else self.wavelengths_nm)
 
     @contextmanager
     def tapped(self, tap: Tap) -> Iterator[None]:
@@ -184,10 +206,11 @@ class Belt:
         """Have the loop start afresh with these, learning the belt anew; with None, have it skip the lines."""
         with self._changing:
             self._earlier_clipped_lines += self.sorter.health.clipped_lines if self.sorter else 0
-            self.references, self.sorter = references, None
+            self._calibrated = None
             if references:
                 station = self._station
-                self.sorter = Sorter(self.wavelengths_nm, references, station.model, station.bins, self.settings)
+                sorter = Sorter(self.wavelengths_nm, references, station.model, station.bins, self.settings)
+                self._calibrated = _Calibrated(sorter, references, references_id(references))
 
     def _position(self) -> int | None:
         return self._next_line
@@ -203,9 +226,10 @@ class Belt:
                     return
             yield lines
 
-    def _report(self, found: list[Sorted]) -> None:
+    def _report(self, found: list[Sorted], loadout: Loadout, calibrated: _Calibrated | None) -> None:
         for one in found:
-            record = one.record.for_review(why) if (why := self.distrust) else one.record
+            record = one.record.for_review(why) if (why := self.distrust(loadout.model)) else one.record
+            record = msgspec.structs.replace(record, config=loadout.id, references=calibrated and calibrated.id)
             spectra, cells = one.regions.spectra, one.regions.map
             finding = Finding(
                 record,
@@ -217,6 +241,8 @@ class Belt:
                 one.piece,
                 sensor=self.sensor_name,
                 simulated=self.simulated,
+                shares=one.regions.shares.tolist(),
+                lit_well=self.lit_well,
             )
             self._station.report(finding)
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from weftline.belt.pieces import Piece
 from weftline.records import REVIEW, Record
-from weftline.spectra import Quantity
+from weftline.spectra import Quantity, Spectra
 
 KEPT = 100
 _RECENT, _USUAL = 100, 2000  # pieces over which the share of `review` is compared
@@ -27,6 +28,9 @@ class Finding:
     quantity: Quantity = "reflectance"
     sensor: str | None = None
     simulated: bool = False  # the spectra, not the model
+    shares: Sequence[float] = (1.0,)  # of the regions
+    tables: Sequence[Spectra] = ()  # a point sensor's scans; as `piece`, for listeners only
+    lit_well: bool = True  # the references still hold
 
 
 class Findings:
@@ -44,7 +48,7 @@ class Findings:
         with self._lock:
             self._bins[finding.record.bin] += 1
             self._statuses[finding.record.status] += 1
-            self._latest.append(replace(finding, piece=None))
+            self._latest.append(replace(finding, piece=None, tables=()))
             self._reviewed.append(finding.reading.bin == REVIEW)
             self.count += 1
 

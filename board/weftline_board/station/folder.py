@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
 import numpy as np
 
-from weftline.bins import Bins
 from weftline.errors import InputError
 from weftline.files import read_spectra
 from weftline.model import Model
@@ -68,8 +68,10 @@ class Folder:
         if not source.path.is_dir():
             raise InputError(f"There is no folder {source.path} to watch. Create it, or correct source.path.")
         self._station, self._source = station, source
+        self._loadout = station.loadout  # the loop takes up another between two turns
         self._sensors = source.sensors or (source,)
         self._paused_at = 0.0  # nobody's partner is late while the folder is not looked at
+        self._last_sources: list[Source] = []
         self._files: dict[Path, _File] = {}
         self._unpaired: dict[str, dict[_Sensor, deque[_Scans]]] = {}  # by specimen
 
@@ -83,16 +85,20 @@ class Folder:
     def close(self) -> None:
         """Nothing to do: what is not yet reported is read again at the next start."""
 
-    def use(self, model: Model, bins: Bins) -> None:
-        """Give the files that the last model refused another try."""
-        for file in list(self._files.values()):
-            file.read = file.read and not file.problem
+    def check(self, model: Model, decides: bool = True) -> None:
+        """Refuse a model that cannot read the sensors of the last specimen."""
+        for source in self._last_sources:
+            model.inputs_for(source)
 
     def run(self) -> None:
         station = self._station
         while not station.stopping.is_set():
             station.beat()
             busy = False
+            if self._loadout is not station.loadout:
+                self._loadout = station.loadout
+                for file in self._files.values():  # those that the last model refused get another try
+                    file.read = file.read and not file.problem
             if station.paused:
                 self._paused_at = time.monotonic()
             try:
@@ -134,7 +140,7 @@ class Folder:
     def _read(self, path: Path, file: _File) -> None:
         try:
             tables = read_spectra([path], self._sensors[file.sensor].hints)
-            sensors = [_Sensor(file.sensor, self._station.model.inputs_for(Source.of(table))) for table in tables]
+            sensors = [_Sensor(file.sensor, self._loadout.model.inputs_for(Source.of(table))) for table in tables]
             after = path.stat()
         except (InputError, OSError) as error:  # half written, perhaps: it is read again when it changes
             file.read, file.problem = isinstance(error, InputError), str(error)
@@ -179,8 +185,9 @@ class Folder:
                     marks[f"file/{file.name}"] = file.stamp
             first = together[0].spectra
             mean = first.values.mean(axis=0, keepdims=True, dtype=np.float32)
+            self._last_sources = [Source.of(scans.spectra) for scans in together]
             finding = Finding(
-                record,
+                msgspec.structs.replace(record, config=self._loadout.id),
                 record,
                 first.axis,
                 first.unit,
@@ -188,6 +195,7 @@ class Folder:
                 quantity=first.quantity,
                 sensor=first.sensor,
                 simulated=first.simulated,
+                tables=[scans.spectra for scans in together],
             )
             self._station.report(finding, marks)
         return True
@@ -195,13 +203,13 @@ class Folder:
     def _complete(self, present: Collection[_Sensor]) -> bool:
         if self._source.sensors:
             return len({sensor.number for sensor in present}) == len(self._sensors)
-        return {fed for sensor in present for fed in sensor.inputs} >= self._station.model.inputs
+        return {fed for sensor in present for fed in sensor.inputs} >= self._loadout.model.inputs
 
     def _judge(self, specimens: list[list[_Scans]]) -> list[Record]:
         """A specimen that the model refuses does not hold up the others."""
         tables = [scans.spectra for together in specimens for scans in together]
         try:
-            return judge_specimens(tables, self._station.model, self._station.bins)
+            return judge_specimens(tables, self._loadout.model, self._loadout.bins)
         except InputError as refusal:
             if len(specimens) > 1:
                 return [record for together in specimens for record in self._judge([together])]

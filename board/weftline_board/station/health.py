@@ -51,6 +51,8 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
     state: str
     uptime_s: int
     model: str
+    config: str
+    lot: str | None
     pieces: int
     review_share: float | None
     broker_connected: bool | None
@@ -71,6 +73,8 @@ def of(station: Station) -> Health:
         state=station.state,
         uptime_s=int(time.monotonic() - station.started),
         model=station.model.id,
+        config=station.loadout.id,
+        lot=station.bales.ledger.lot,
         pieces=station.findings.count,
         review_share=station.findings.review_shares()[0],
         broker_connected=station.link.connected if station.link else None,

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from weftline.belt.lines import Lines
 from weftline.errors import InputError
+from weftline.model import Model
 from weftline_board.camera import GigeCamera, GigeSource
 from weftline_board.camera.checks import MOST_LOST
 from weftline_board.station.belt import WINDOW_S, Belt
@@ -38,7 +39,7 @@ class LiveBelt(Belt):
         self._refusal: str | None = None
         self._overruns: deque[tuple[float, int]] = deque()
         try:
-            self.use(station.model, station.bins)
+            super().check(station.model)
         except InputError:
             camera.close()
             raise
@@ -52,14 +53,20 @@ class LiveBelt(Belt):
         return self.verification.holds_for(self.field.optics, self._station.model)
 
     @property
-    def distrust(self) -> str | None:
+    def lit_well(self) -> bool:
+        return abs(self.drift or 0) <= self._station.config.references.drift_review
+
+    def distrust(self, model: Model) -> str | None:
         if self._verifying:
             return "it is taken for a swatch to verify"
-        if not self.verified:
+        if not self.verification.holds_for(self.field.optics, model):
             return "the station is not verified"
-        if abs(self.drift or 0) > self._station.config.references.drift_review:
-            return "the light has changed since the white reference"
-        return None
+        return None if self.lit_well else "the light has changed since the white reference"
+
+    def check(self, model: Model, decides: bool = True) -> None:
+        super().check(model)
+        if decides and self.verified and model.id != self._station.model.id:
+            self.verification.check(model)
 
     @contextmanager
     def verifying(self) -> Iterator[None]:
@@ -88,6 +95,7 @@ class LiveBelt(Belt):
 
     def look_after(self) -> None:
         with self._changing:
+            self.verification.limits = self._station.config.verify
             self._follow_references()
             super().look_after()
             self._watch_light()

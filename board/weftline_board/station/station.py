@@ -13,7 +13,6 @@ from typing import Protocol
 import msgspec
 
 from weftline.bins import Bins
-from weftline.errors import InputError
 from weftline.model import Model
 from weftline.records import now
 from weftline.reporting.alarms import Alarms
@@ -23,13 +22,18 @@ from weftline.reporting.pictures import Pictures
 from weftline.reporting.requests import Request
 from weftline_board import state
 from weftline_board.camera import GigeSource
+from weftline_board.changes import Changes
 from weftline_board.config import Config, FolderSource
 from weftline_board.outputs import Outputs
 from weftline_board.station import health
+from weftline_board.station.bales import Bales
 from weftline_board.station.belt import Belt
 from weftline_board.station.findings import Finding, Findings
 from weftline_board.station.folder import Folder
 from weftline_board.station.live import LiveBelt
+from weftline_board.station.reviewed import Reviewed
+from weftline_board.station.shadow import Disagreement, Shadow
+from weftline_board.updates.loadout import Loadout, reopened
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +47,13 @@ class Sensor(Protocol):
     def state(self) -> str: ...
 
     def run(self) -> None:
-        """Report findings until the source ends or the station is stopping, with a `beat` on every turn."""
+        """Report findings until the source ends or the station is stopping, with a `beat` on every turn.
 
-    def use(self, model: Model, bins: Bins) -> None:
-        """Change between pieces, or refuse and change nothing."""
+        Between two pieces, take up the station's `loadout` if it is another.
+        """
+
+    def check(self, model: Model, decides: bool = True) -> None:
+        """Refuse a model that cannot serve here. One in shadow does not decide."""
 
     def look_after(self) -> None:
         """Raise and clear alarms. Called four times a second, from another thread."""
@@ -54,23 +61,16 @@ class Sensor(Protocol):
     def close(self) -> None: ...
 
 
-def load_model(config: Config) -> tuple[Model, Bins]:
-    model = Model.load(config.model)
-    if model.simulated and config.is_live and not config.allow_simulated_model:
-        raise InputError(
-            f"{model.id} was trained on simulated data, so it cannot be trusted on real cloth.\n"
-            "Train a model on measured spectra, or set allow_simulated_model = true for a trial."
-        )
-    return model, Bins.load(config.bins, model)
-
-
 class Station:
-    def __init__(self, config: Config, answer: Callable[[str, Request], object]) -> None:
+    def __init__(self, loadout: Loadout, answer: Callable[[str, Request], object], changes: Changes) -> None:
         """The caller has claimed the state folder. `answer` deals with MQTT requests."""
-        self.config = config
-        self.model, self.bins = load_model(config)
+        self.loadout, config = loadout, loadout.config
+        self.shadow: Shadow | None = None
+        self.rival: Shadow | None = None  # the model from before, while its successor is on trial
+        self.reviewed = Reviewed(config.state_dir)
         self.alarms, self.findings = Alarms(), Findings()
-        self.listeners: list[Callable[[Finding], None]] = []  # called on the sensor's thread: they must not wait
+        self.listeners: list[Callable[[Finding], None]] = [self.reviewed.offer]  # on the sensor's thread: no waiting
+        self.chores: list[Callable[[], None]] = []  # called with the upkeep
         self.pictures: Pictures | None = None
         self.stopping = threading.Event()
         self.started = self._beaten = time.monotonic()
@@ -80,6 +80,7 @@ class Station:
         with ExitStack() as parts:
             self.outbox = Outbox(config.state_dir / "outbox.db", self.alarms, config.outbox_records)
             parts.callback(self.outbox.close)
+            self.bales = Bales(config.state_dir, config.name, self.outbox, self.alarms, changes)
             self.link = Link(config.mqtt, config.name, self.outbox, self.alarms, answer) if config.mqtt else None
             if self.link:
                 parts.callback(self.link.close)
@@ -88,7 +89,23 @@ class Station:
             self.sensor = parts.enter_context(closing(self._open_sensor()))
             line_rate_hz = self.sensor.line_rate_hz if isinstance(self.sensor, Belt) else None
             self.outputs = parts.enter_context(closing(Outputs(config.outputs, self.bins.names, line_rate_hz)))
+            self.outputs.desk.receipt = self.bales.receipt
+            if loadout.shadow:
+                self.sensor.check(loadout.shadow[0], decides=False)
+            self.use(loadout)
             self._parts = parts.pop_all()
+
+    @property
+    def config(self) -> Config:
+        return self.loadout.config
+
+    @property
+    def model(self) -> Model:
+        return self.loadout.model
+
+    @property
+    def bins(self) -> Bins:
+        return self.loadout.bins
 
     @property
     def state(self) -> str:
@@ -123,16 +140,31 @@ class Station:
 
     def report(self, finding: Finding, marks: Mapping[str, str] | None = None) -> None:
         record = finding.record.stamped(f"{self._run_id}-{self.findings.count + 1}", self.config.name)
-        finding = replace(finding, record=self.outputs.submit(record))
-        self.outbox.add(finding.record.to_json(), marks)
+        finding = replace(finding, record=self.bales.file(self.outputs.submit(record), marks))
         self.findings.add(finding)
         for listener in self.listeners:
             listener(finding)
+        for second in (self.shadow, self.rival):
+            if second:
+                second.offer(finding)
 
-    def use(self, model: Model, bins: Bins) -> None:
-        self.outputs.check_bins(bins.names)
-        self.sensor.use(model, bins)
-        self.model, self.bins = model, bins
+    def check(self, new: Loadout) -> None:
+        """Refuse what is known not to work. Another source shows only once it is opened."""
+        new.config.outputs.check_bins(new.bins.names)
+        if not any(key.startswith("source.") for key in reopened(self.config, new.config)):
+            self.sensor.check(new.model)
+            if new.shadow:
+                self.sensor.check(new.shadow[0], decides=False)
+
+    def use(self, new: Loadout) -> None:
+        """Decide every later piece with these."""
+        self.bales.open_for(new.bins.names)
+        old, second = self.loadout, self.shadow
+        if new.shadow is None:
+            self.shadow = None
+        elif not second or (second.model.id, old.model.id, old.bins) != (new.shadow[0].id, new.model.id, new.bins):
+            self.shadow = Shadow(*new.shadow, self._tell)
+        self.loadout = new
 
     def pause(self) -> None:
         """Stop sorting, with the outputs safe. It lasts through a restart: somebody may be at the ejectors."""
@@ -146,6 +178,16 @@ class Station:
         self.paused = False
         self.sensor.look_after()
 
+    def _tell(self, disagreement: Disagreement) -> None:
+        if self.link:
+            self.link.publish("shadow", disagreement)
+
+    def _take_order(self) -> None:
+        desk = self.outputs.desk
+        if (order := desk.order) and order.number != self.bales.receipt.number:
+            self.bales.obey(order)
+        desk.receipt = self.bales.receipt
+
     def _open_sensor(self) -> Sensor:
         source = self.config.source
         if isinstance(source, FolderSource):
@@ -158,6 +200,8 @@ class Station:
             try:
                 self.sensor.look_after()
                 self._report_missed()
+                self._take_order()
+                self.bales.look_after()
                 self.alarms.set("outputs", self.outputs.fault)
                 if self.link and (current := self.state) != announced:
                     self.link.announce(announced := current)
@@ -168,6 +212,10 @@ class Station:
                     if self.link and connected:
                         self.link.publish("health", health.of(self))
                 was_connected = connected
+                if shadow := self.shadow:
+                    shadow.catch_up()
+                for chore in self.chores:
+                    chore()
                 self.alarms.set("upkeep", None)
             except Exception as error:  # sorting goes on, and so must the watch over it
                 if all(alarm.name != "upkeep" for alarm in self.alarms.active()):

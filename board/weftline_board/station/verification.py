@@ -4,7 +4,9 @@ import logging
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -12,10 +14,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from weftline.bins import Bins
+from weftline.decide import decide
 from weftline.errors import InputError, suggest
 from weftline.fibres import eu_name
 from weftline.model import Model
-from weftline.records import now
+from weftline.records import Record, now
 from weftline.terminal import finding as described
 from weftline_board.config import VerifyLimits
 from weftline_board.state import write_whole
@@ -59,6 +63,12 @@ class Swatch:
         shares = [f"{fibre}={percent:g}" for fibre, percent in sorted(self.composition.items())]
         return " ".join(shares + [f"{name}={label}" for name, label in sorted(self.labels.items())])
 
+    def can_test(self, model: Model) -> bool:
+        """Whether `verify` would take this swatch under that model."""
+        classes_known = all(label in model.classifiers.get(name, ()) for name, label in self.labels.items())
+        fibres_known = self.composition.keys() <= set(model.fibres)
+        return classes_known and fibres_known and bool(self.composition if model.fibres else self.labels)
+
     @property
     def is_blend(self) -> bool:
         return sum(percent >= LEAST_IN_BLEND for percent in self.composition.values()) > 1
@@ -76,23 +86,37 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     failure: str | None
 
 
+class _Pass(msgspec.Struct, frozen=True):
+    """A swatch as the camera saw it when it last passed, for another model to read."""
+
+    swatch: Swatch
+    axis: list[float]
+    spectra: list[list[float]]
+    shares: list[float]
+
+
 class _Stored(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     trials: tuple[Trial, ...] = ()
     first_spectra: dict[str, tuple[list[float], list[float]]] = {}  # by swatch: wavelengths and reflectance
+    passes: dict[str, _Pass] = {}
 
 
 class Verification:
-    """It holds once two swatches, one of them a blend, have passed since the last failure or change of optics."""
+    """It holds once two swatches, one of them a blend, have passed since the last failure or change of optics.
+
+    A pass under another model counts only if this one reads the swatch's kept spectra right too.
+    """
 
     def __init__(self, folder: Path, limits: VerifyLimits) -> None:
-        self._path, self._limits = folder / "verification.json", limits
+        self._path, self.limits = folder / "verification.json", limits
+        self._reread: tuple[tuple[object, ...], dict[str, str | None]] = ((), {})
         self._stored = _Stored()
         try:
             self._stored = msgspec.json.decode(self._path.read_bytes(), type=_Stored)
         except FileNotFoundError:
             pass
-        except msgspec.DecodeError as error:
+        except (UnicodeDecodeError, msgspec.DecodeError) as error:
             log.error("%s cannot be read (%s), so the station must be verified again.", self._path, error)
 
     @property
@@ -105,12 +129,16 @@ class Verification:
     def failure(self, optics: str | None, model: Model) -> str | None:
         """What is still needed."""
         passed: dict[str, bool] = {}
-        for trial in reversed(self.trials):
-            if trial.failure or trial.optics != optics:
-                break
+        for trial in self._streak(optics):
+            if trial.model != model.id:
+                verdicts = self._verdicts(model)
+                if verdicts.get(trial.swatch) and trial.swatch not in passed:
+                    return f"`verify {trial.swatch}` again: {model.id} misreads its last pass."
+                if trial.swatch not in verdicts:
+                    continue
             passed[trial.swatch] = trial.blend
-            if len(passed) > 1 and (any(passed.values()) or len(model.fibres) < 2):
-                return None
+        if len(passed) > 1 and (any(passed.values()) or len(model.fibres) < 2):
+            return None
         if not passed:
             return (
                 "`verify` two known swatches, one of them a blend."
@@ -119,26 +147,33 @@ class Verification:
             )
         return "`verify` another swatch." if any(passed.values()) or len(model.fibres) < 2 else "`verify` a blend."
 
+    def check(self, model: Model) -> None:
+        """Refuse a model that misreads a swatch on which the present verification rests."""
+        verdicts = self._verdicts(model)
+        for trial in self._streak(self.trials[-1].optics) if self.trials else ():
+            if why := verdicts.get(trial.swatch):
+                raise InputError(
+                    f"{model.id} fails the swatch {trial.swatch}: {why}.\n"
+                    "To change all the same, type `verify reset` first; all goes to review until `verify` passes."
+                )
+
     def judge(self, swatch: Swatch, finding: Finding, optics: str) -> Trial:
-        record, limits, first_spectra = finding.reading, self._limits, self._stored.first_spectra
-        error = shift = failure = None
+        record, first_spectra, passes = finding.reading, self._stored.first_spectra, self._stored.passes
+        error = shift = None
         if record.composition:
             error = round(composition_error(record.composition, swatch.composition), 1)
         region = next((place for place, region in enumerate(record.regions) if region.status != "masked"), 0)
         spectrum = finding.spectra[region]
         if swatch.name in first_spectra:
             shift = shift_nm(finding.axis, spectrum, *map(np.array, first_spectra[swatch.name]))
-        if shift is not None and abs(shift) > limits.max_shift_nm:
-            failure = f"the wavelengths have shifted by {shift:+.1f} nm; check the wavelength file and the camera"
-        elif record.status != "ok":
-            failure = f"it reads as {record.status}; use a plain swatch without black, or `calibrate`"
-        elif error is not None and error > limits.tolerance_points:
-            advice = "check its label and the references, or fit the model to this camera with `weftline adapt`"
-            failure = f"it is {error} points off, over {limits.tolerance_points:g}; {advice}"
-        elif not swatch.labels.items() <= record.labels.items():
-            failure = "it is given another class"
-        elif swatch.name not in first_spectra:
-            first_spectra = first_spectra | {swatch.name: (finding.axis.tolist(), spectrum.tolist())}
+        if shift is not None and abs(shift) > self.limits.max_shift_nm:
+            failure: str | None = (
+                f"the wavelengths have shifted by {shift:+.1f} nm; check the wavelength file and the camera"
+            )
+        elif not (failure := self._misreading(swatch, record)):
+            axis = finding.axis.tolist()
+            first_spectra = {swatch.name: (axis, spectrum.tolist())} | first_spectra
+            passes = passes | {swatch.name: _Pass(swatch, axis, finding.spectra.tolist(), list(finding.shares))}
         trial = Trial(
             time=now(),
             optics=optics,
@@ -151,12 +186,41 @@ class Verification:
             failure=failure,
         )
         log.info("The swatch %s %s.", swatch.name, f"failed: {failure}" if failure else "passed")
-        self._keep(_Stored(trials=(*self.trials[1 - KEPT :], trial), first_spectra=first_spectra))
+        self._keep(_Stored(trials=(*self.trials[1 - KEPT :], trial), first_spectra=first_spectra, passes=passes))
         return trial
 
     def forget_spectra(self) -> None:
         """For new swatches or another camera: shifts are measured from the next passes."""
         self._keep(_Stored(trials=tuple(self.trials)))
+
+    def _streak(self, optics: str | None) -> list[Trial]:
+        """The passes since the last failure or change of optics, the newest first."""
+        return list(takewhile(lambda trial: not trial.failure and trial.optics == optics, reversed(self.trials)))
+
+    def _misreading(self, swatch: Swatch, record: Record) -> str | None:
+        if record.status != "ok":
+            return f"it reads as {record.status}; use a plain swatch without black, or `calibrate`"
+        tolerance = self.limits.tolerance_points
+        if (
+            record.composition
+            and (error := round(composition_error(record.composition, swatch.composition), 1)) > tolerance
+        ):
+            advice = "check its label and the references, or fit the model to this camera with `weftline adapt`"
+            return f"it is {error} points off, over {tolerance:g}; {advice}"
+        return None if swatch.labels.items() <= record.labels.items() else "it is given another class"
+
+    def _verdicts(self, model: Model) -> dict[str, str | None]:
+        """By swatch, what is wrong with the model's reading of it. Those that say nothing of this model are absent."""
+        stored, (made_for, verdicts) = self._stored, self._reread
+        if made_for != (model.id, self.limits, stored):
+            verdicts = {}
+            for name, seen in stored.passes.items():
+                if seen.swatch.can_test(model):
+                    with suppress(InputError):  # from another camera
+                        readings = model.fit_to(seen.axis).read(seen.spectra)
+                        verdicts[name] = self._misreading(seen.swatch, decide(seen.shares, readings, model, Bins(())))
+            self._reread = (model.id, self.limits, stored), verdicts
+        return verdicts
 
     def _keep(self, stored: _Stored) -> None:
         self._stored = stored  # first, so that a failure counts even on a full disk

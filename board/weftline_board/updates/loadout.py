@@ -12,11 +12,10 @@ import msgspec
 from weftline.bins import Bins
 from weftline.errors import InputError
 from weftline.model import Model
-from weftline.model.bundle import unpack
+from weftline.model.bundle import read, unpack
 from weftline_board import config_file
 from weftline_board.config import Config
 from weftline_board.remote import bundles
-from weftline_board.updates import shelf
 
 FILE_KEYS = ("model", "bins", "shadow")
 # What a change of each key has to reopen. Every other key changes between two pieces.
@@ -75,7 +74,9 @@ def reopened(old: Config, new: Config) -> dict[str, str]:
 
 def _read(key: str, path: Path) -> bytes:
     try:
-        return shelf.read(path)
+        return read(path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"Cannot read the {key} {path}: {error.strerror}.") from error
 

@@ -7,26 +7,16 @@ from collections.abc import Collection
 from pathlib import Path
 
 from weftline.errors import InputError
-from weftline.model.bundle import MOST_BYTES
+from weftline.model.bundle import MOST_BYTES, MOST_FILE_BYTES, read
 from weftline_board.state import write_whole
 from weftline_board.vitals import LEAST_FREE_MB
 
-MOST_FILE_BYTES = MOST_BYTES + (1 << 20)  # and the zip's own headers
 _SPARE = 4  # of the files that nothing names yet, such as the uploads of the next change
 _NAME = re.compile(r"(model|bins|shadow)-[0-9a-f]{32}\.(zip|toml)")
 
 
 def name_of(key: str, content: bytes) -> str:
     return f"{key}-{hashlib.sha256(content).hexdigest()[:32]}.{'toml' if key == 'bins' else 'zip'}"
-
-
-def read(path: Path) -> bytes:
-    """A bundle or a file of bins."""
-    if path.stat().st_size > MOST_FILE_BYTES:
-        raise InputError(f"{path} is larger than {MOST_BYTES >> 20} MB, the most for a bundle.")
-    if not path.is_file():
-        raise InputError(f"{path} is not a file.")
-    return path.read_bytes()
 
 
 class Shelf:

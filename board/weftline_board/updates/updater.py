@@ -14,6 +14,7 @@ import msgspec
 from weftline.errors import InputError
 from weftline.model import Model
 from weftline_board import config_file
+from weftline_board.changes import ITSELF
 from weftline_board.state import write_whole
 from weftline_board.updates.history import History, Pending, Version, checksum
 from weftline_board.updates.loadout import Loadout, reopened
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MOST_STARTS = 2  # of a version on trial that end without an orderly stop
-ITSELF = "the station"
 
 
 class Updater:
@@ -74,8 +74,8 @@ class Updater:
         with self._lock:
             station, present = self._host.station, config_file.read(self._path)
             text = config_file.edited(present, changes) if changes else present
-            if changes and config_file.problem_in(present, self._path):  # it may take several steps to mend
-                new = None if config_file.problem_in(text, self._path) else self._checked(text)
+            if changes and config_file.problem(self._path, present):  # it may take several steps to mend
+                new = None if config_file.problem(self._path, text) else self._checked(text)
             else:
                 new = self._checked(text)
             if station and new and text == present and new.is_like(station.loadout):
@@ -129,15 +129,14 @@ class Updater:
                 self._tidy(path)
             return path
 
-    def starting(self) -> bool:
-        """Count a start. Returns whether that was one too many, so that the config was rolled back."""
+    def starting(self) -> None:
+        """Count a start of a config on trial. After one too many, it is rolled back."""
         with self._lock:
-            if not (trial := self._history.trial_of(config_file.read(self._path))):
-                return False
-            if trial.starts >= MOST_STARTS:
-                return self.failed(f"it died {trial.starts} times.")
-            self._note_starts(trial, trial.starts + 1)
-            return False
+            if trial := self._history.trial_of(config_file.read(self._path)):
+                if trial.starts >= MOST_STARTS:
+                    self.failed(f"it died {trial.starts} times.")
+                else:
+                    self._note_starts(trial, trial.starts + 1)
 
     def started(self, station: Station) -> None:
         with self._lock:
@@ -196,8 +195,8 @@ class Updater:
     def _go_back(self, wanted: Callable[[Version], bool], why: str | None = None) -> Report:
         with self._lock:
             station = self._host.station
-            text, versions = self._history.back_to(wanted, config_file.read(self._path, errors="replace"))
-            old = Loadout.of(text, self._path) if station and not config_file.problem_in(text, self._path) else None
+            text, versions = self._history.back_to(wanted, config_file.read_any(self._path))
+            old = Loadout.of(text, self._path) if station and not config_file.problem(self._path, text) else None
             config_file.replace(self._path, text)
             if why:
                 self._host.changes.note(ITSELF, f"rollback, since {why}")
@@ -244,4 +243,4 @@ class Updater:
 
     def _tidy(self, *names: str) -> None:
         running = station.loadout.text if (station := self._host.station) else ""
-        self._history.tidy(config_file.read(self._path, errors="replace"), running, *names)
+        self._history.tidy(config_file.read_any(self._path), running, *names)

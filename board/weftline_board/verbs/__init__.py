@@ -4,7 +4,7 @@ To add one, put `@verb` on a function in a module that is imported here. It take
 and returns what JSON can hold; the console draws that with `draw`.
 """
 
-from weftline_board.verbs import commissioning, operating, pictures, reading  # noqa: F401
+from weftline_board.verbs import bales, commissioning, operating, pictures, reading, updating  # noqa: F401
 from weftline_board.verbs.table import VERBS, Call, Verb, find
 
 __all__ = ["VERBS", "Call", "Verb", "find"]

@@ -11,9 +11,9 @@ from weftline_board.console import drawing
 from weftline_board.console.terminal import Interrupted
 from weftline_board.station.live import LiveBelt
 from weftline_board.station.verification import Swatch, Trial
-from weftline_board.verbs.operating import restart
 from weftline_board.verbs.reading import selftest, status
 from weftline_board.verbs.table import Call, verb
+from weftline_board.verbs.updating import restart
 
 _SWATCH_WITHIN_S = 300
 _CAMERA_WITHIN_S = 90  # an FX17 takes about a minute to boot
@@ -107,9 +107,10 @@ def verify_history(call: Call) -> list[Trial]:
 
 @verb("verify reset", changes=True)
 def verify_reset(call: Call) -> str:
-    """Forget the spectra that shifts are measured from.
+    """Forget the swatches' spectra.
 
-    For new swatches, or after the wavelength file was corrected.
+    Shifts are measured from them, and a new model must read them right. For new swatches, or
+    after the wavelength file was corrected.
     """
     call.live.verification.forget_spectra()
     return "Shifts will be measured from each swatch's next pass."
@@ -177,7 +178,7 @@ def _ask_settings(call: Call) -> None:
         if ask("mqtt.username", "User name") and not present.get("mqtt.password_file"):
             ask("mqtt.password", "Password")
     if changes:
-        config_file.change(path, changes)
+        call.host.updater.change(changes)
     if changes or call.host.station is None:
         terminal.say(restart(call))
 

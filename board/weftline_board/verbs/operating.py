@@ -1,15 +1,11 @@
-"""Commands that steer a station, and change its config."""
+"""Commands that steer a station."""
 
 import shutil
 import time
 
-import msgspec
-
 from weftline.errors import InputError
-from weftline_board import config_file
 from weftline_board.station import recording
 from weftline_board.station.live import LiveBelt
-from weftline_board.station.station import load_model
 from weftline_board.verbs.table import Call, number, verb
 
 
@@ -32,61 +28,6 @@ def eject(call: Call, bin: str) -> str:
     """Fire a bin's ejector once, even when paused."""
     call.station.outputs.test_fire(bin)
     return f"Fired the ejector of {bin}."
-
-
-@verb("model use", "BUNDLE", changes=True)
-def model_use(call: Call, bundle: str) -> str:
-    """Change the model between two pieces.
-
-    BUNDLE is a path, from the config's folder, or `starter`. The config file is changed to match.
-    """
-    station, config_path = call.station, call.host.config_path
-    path = None if bundle == "starter" else config_path.parent / bundle
-    before = station.model, station.bins
-    station.use(*load_model(msgspec.structs.replace(station.config, model=path)))
-    try:
-        if path != station.config.model:
-            config_file.change(config_path, {"model": None if path is None else bundle})
-    except (InputError, OSError):
-        station.use(*before)
-        raise
-    station.config = msgspec.structs.replace(station.config, model=path)
-    return f"The model is now {station.model.id}."
-
-
-@verb("config set", "KEY VALUE...", changes=True)
-def config_set(call: Call, key: str, value: str, *more: str) -> str:
-    """Change keys in the config file.
-
-    Keys are dotted, as `config get` shows them. Several pairs are checked together. Quote a value with spaces.
-    """
-    if len(more) % 2:
-        raise InputError("Give keys and values in pairs. Put quotes around a value with spaces.")
-    config_file.change(call.host.config_path, {key: value} | dict(zip(more[::2], more[1::2], strict=True)))
-    return _saved(call)
-
-
-@verb("config unset", "KEY...", changes=True)
-def config_unset(call: Call, key: str, *more: str) -> str:
-    """Remove keys from the config file."""
-    config_file.change(call.host.config_path, dict.fromkeys((key, *more)))
-    return _saved(call)
-
-
-@verb("config undo", changes=True)
-def config_undo(call: Call) -> str:
-    """Take back the last change to the config file."""
-    config_file.undo(call.host.config_path)
-    return _saved(call)
-
-
-@verb("restart", changes=True)
-def restart(call: Call) -> str:
-    """Load the config again, and start afresh."""
-    if call.host.station and (problem := config_file.problem(call.host.config_path)):
-        raise InputError(f"The station keeps running as it is. {problem}")
-    call.host.restart()
-    return f"Station {call.station.config.name} has restarted."
 
 
 @verb("record", "SECONDS [NAME]", changes=True)
@@ -125,8 +66,3 @@ def record_delete(call: Call, name: str) -> str:
         raise InputError(f"There is no recording {name}. See `record list`.")
     shutil.rmtree(folder)
     return f"Deleted {name}."
-
-
-def _saved(call: Call) -> str:
-    problem = config_file.problem(call.host.config_path)
-    return f"Saved, but it is not yet valid. {problem}" if problem else "Saved. It applies after `restart`."

@@ -17,7 +17,7 @@ from weftline_board.verbs.table import VERBS, Call, find, number, verb
 def help_(call: Call, *words: str) -> list[dict[str, object]]:
     """List the commands, or explain one."""
     wanted = " ".join(words).lower()
-    chosen = [one for one in VERBS.values() if f"{one.name} ".startswith(f"{wanted} ")] if words else VERBS.values()
+    chosen = [one for one in VERBS.values() if one.listed and (not words or f"{one.name} ".startswith(f"{wanted} "))]
     return [
         {
             "name": one.name,
@@ -108,6 +108,7 @@ def model(call: Call) -> dict[str, object]:
     model = station.model
     return {
         "model": model.id,
+        "shadow": station.shadow and station.shadow.model.id,
         "trained_on": "simulated data" if model.simulated else "measured data",
         "fibres": model.fibres,
         "not_measured": model.not_measured,

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 import inspect
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from weftline.errors import InputError, suggest
+from weftline_board.changes import ITSELF
 from weftline_board.config_file import HIDDEN, is_secret
 from weftline_board.console import drawing
 from weftline_board.console.terminal import Terminal
@@ -16,8 +16,6 @@ from weftline_board.station.live import LiveBelt
 if TYPE_CHECKING:
     from weftline_board.host import Host
     from weftline_board.station.station import Station
-
-log = logging.getLogger(__name__)
 
 Run = TypeVar("Run", bound=Callable[..., object])
 
@@ -29,6 +27,7 @@ class Call:
     host: Host
     origin: str
     console: Terminal | None = None
+    remote: bool = False  # over MQTT
 
     @property
     def station(self) -> Station:
@@ -62,17 +61,23 @@ class Verb:
     help: str
     run: Callable[..., object]
     draw: Callable[[Any], str]
-    changes: bool  # needs the PIN, and is logged
+    changes: bool  # needs the PIN or a signature, and is logged
     talks: bool  # needs a terminal
+    listed: bool  # in `help`; the others are for programs
 
     def carry_out(self, call: Call, args: Sequence[str]) -> object:
         try:
             inspect.signature(self.run).bind(call, *args)
         except TypeError:
             raise InputError(f"Usage: {self.name} {self.usage}".strip()) from None
-        if self.changes:
-            log.info("From %s: %s", call.origin, " ".join([self.name, *without_secrets(args)]))
-        return self.run(call, *args)
+        if not (self.changes and self.listed):
+            return self.run(call, *args)
+        call.host.changes.note(call.origin, " ".join([self.name, *without_secrets(args)]))
+        try:
+            return self.run(call, *args)
+        except InputError:
+            call.host.changes.note(ITSELF, f"refused `{self.name}`")
+            raise
 
 
 VERBS: dict[str, Verb] = {}
@@ -85,11 +90,12 @@ def verb(
     draw: Callable[[Any], str] = drawing.fields,
     changes: bool = False,
     talks: bool = False,
+    listed: bool = True,
 ) -> Callable[[Run], Run]:
     """Enter a function in the table. The first line of its docstring is its line in `help`."""
 
     def enter(run: Run) -> Run:
-        VERBS[name] = Verb(name, usage, inspect.getdoc(run) or "", run, draw, changes, talks)
+        VERBS[name] = Verb(name, usage, inspect.getdoc(run) or "", run, draw, changes, talks, listed)
         return run
 
     return enter

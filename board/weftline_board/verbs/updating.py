@@ -4,13 +4,13 @@ import base64
 from contextlib import suppress
 
 from weftline.errors import InputError
+from weftline.model.bundle import MOST_FILE_BYTES
 from weftline_board import config_file
 from weftline_board.changes import Change
 from weftline_board.console import drawing
 from weftline_board.remote.challenges import OFF
 from weftline_board.station.shadow import Tally
 from weftline_board.updates.report import Report
-from weftline_board.updates.shelf import MOST_FILE_BYTES
 from weftline_board.verbs.table import Call, number, verb
 
 
@@ -114,6 +114,14 @@ def shadow(call: Call) -> Tally:
 def changes(call: Call, count: str = "20") -> list[Change]:
     """Show who changed what."""
     return call.host.changes.latest(number(count, 500))
+
+
+@verb("snapshot", listed=False)
+def snapshot(call: Call) -> None:
+    """Write the log and the latest review pieces to the state folder, for `weftline support`."""
+    if call.remote:
+        raise InputError("This is for `weftline support`, on the station.")
+    call.host.save()
 
 
 @verb("challenge", listed=False)

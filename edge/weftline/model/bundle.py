@@ -19,6 +19,9 @@ from weftline.model.composition import CompositionEntry
 VERSION = 1
 MANIFEST = "manifest.json"
 MOST_BYTES, MOST_FILES = 64 << 20, 256  # unpacked: a bundle must fit a small board's memory
+MOST_FILE_BYTES = MOST_BYTES + (1 << 20)  # with the zip's own headers
+_MOST_MANIFEST_BYTES = 8 << 20
+_ENTRY = b"PK\x01\x02"  # begins each entry of a zip's directory
 
 
 class _Versioned(msgspec.Struct, frozen=True, kw_only=True):
@@ -75,18 +78,32 @@ class Bundle:
             partial.unlink(missing_ok=True)
 
 
+def read(path: Path) -> bytes:
+    """The bytes of a file that is small enough to be a bundle."""
+    if (size := path.stat().st_size) > MOST_FILE_BYTES:
+        raise InputError(f"It has {size >> 20} MB; the limit is {MOST_BYTES >> 20} MB.")
+    if not path.is_file():
+        raise InputError("It is not a file.")
+    return path.read_bytes()
+
+
 def unpack(file: Path | io.BytesIO) -> tuple[Bundle, str]:
     """A bundle whose checksums hold, and the SHA-256 of its manifest, which stands for all of it."""
+    content = file.getvalue() if isinstance(file, io.BytesIO) else read(file)
+    if content.count(_ENTRY) > 16 * MOST_FILES:  # zipfile would take ten times a directory's size to list it
+        raise InputError(f"The bundle has more than the limit of {MOST_FILES} files.")
     try:
-        with zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()), len(archive.infolist()))
             if MANIFEST not in archive.namelist():
                 raise InputError(f"It is no Weftline bundle: it has no {MANIFEST}.")
-            text = _member(archive, MANIFEST)
+            if archive.getinfo(MANIFEST).file_size > _MOST_MANIFEST_BYTES:
+                raise InputError(f"Its {MANIFEST} is larger than the limit of {_MOST_MANIFEST_BYTES >> 20} MB.")
+            text = read_member(archive, MANIFEST)
             if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
                 raise InputError(f"It has format version {version}, and this Weftline reads {VERSION}. Upgrade it.")
             manifest = msgspec.json.decode(text, type=Manifest)
-            files = {name: _member(archive, name) for name in manifest.sha256}
+            files = {name: read_member(archive, name) for name in manifest.sha256}
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError, msgspec.DecodeError) as error:
@@ -108,7 +125,9 @@ def damaged(why: object) -> InputError:
     return InputError(f"The bundle is damaged ({' '.join(str(why).split())[:200]}). Copy or train it again.")
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise damaged(f"{name} is packed with another method than deflate")  # zipfile unpacks those without a bound
     with archive.open(name) as member:
         return member.read(archive.getinfo(name).file_size + 1)  # bounded, whatever the stream would inflate to
 

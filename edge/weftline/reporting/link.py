@@ -33,6 +33,12 @@ def topic(station: str, leaf: str) -> str:
     return f"weftline/{station}/{leaf}"
 
 
+def check_name(name: str, kind: str = "station") -> None:
+    """Refuse a name that would not stay one level of a topic."""
+    if not (0 < len(name) <= 64 and name.isprintable()) or set(name) & set("/+#"):
+        raise InputError(f"The {kind} {name[:80]!r} cannot be in a topic: use 1 to 64 visible characters, no / + #")
+
+
 class Connection:
     """One connection, from CONNECT to its loss. The next gets a new client, so paho's queue carries nothing over."""
 
@@ -110,6 +116,7 @@ class Link:
         self._state = "starting"
         self._state_lock = threading.RLock()
         self._closing = threading.Event()
+        self._answering = threading.Lock()
         self._sender = threading.Thread(target=self._stay_connected, name="mqtt", daemon=True)
 
     @property
@@ -143,6 +150,8 @@ class Link:
             time.sleep(0.02)
 
     def close(self) -> None:
+        if self._answering.acquire(timeout=2.0):  # the reply to `restart` leaves first
+            self._answering.release()
         self._closing.set()
         if self._sender.is_alive():
             self._sender.join(3.0)
@@ -211,4 +220,5 @@ class Link:
         while not self._closing.is_set():
             with suppress(Empty):
                 verb, payload = self._requests.get(timeout=1.0)
-                self.publish(f"response/{verb}", self._replies.to(verb, payload), qos=1)
+                with self._answering:
+                    self.publish(f"response/{verb}", self._replies.to(verb, payload), qos=1)

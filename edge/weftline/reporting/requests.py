@@ -1,5 +1,6 @@
 """Requests that arrive over MQTT, and their replies."""
 
+import hashlib
 import logging
 from collections import OrderedDict
 from collections.abc import Callable
@@ -18,6 +19,8 @@ _REMEMBERED = 256
 class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     id: Annotated[str, msgspec.Meta(max_length=128)] | int | None = None
     args: tuple[str | int | float, ...] = ()
+    challenge: str | None = None  # these two make it a signed one
+    signature: bytes | None = None
 
 
 class Replies:
@@ -25,7 +28,7 @@ class Replies:
 
     def __init__(self, answer: Callable[[str, Request], object]) -> None:
         self._answer = answer
-        self._given: OrderedDict[tuple[str, Request], bytes] = OrderedDict()
+        self._given: OrderedDict[tuple[str, bytes], bytes] = OrderedDict()
 
     def to(self, verb: str, payload: bytes) -> bytes:
         if len(payload) > MAX_BYTES:
@@ -34,9 +37,10 @@ class Replies:
             request = msgspec.json.decode(payload or b"{}", type=Request)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             return refusal(f'{error}. A request looks like {{"id": "a1", "args": []}}.')
-        reply = self._given.get((verb, request)) or self._carry_out(verb, request)
+        key = verb, hashlib.sha256(msgspec.json.encode(request)).digest()  # uploads are too large to keep
+        reply = self._given.get(key) or self._carry_out(verb, request)
         if request.id is not None:
-            self._given[verb, request] = reply
+            self._given[key] = reply
             if len(self._given) > _REMEMBERED:
                 self._given.popitem(last=False)
         return reply

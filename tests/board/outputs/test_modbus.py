@@ -184,7 +184,7 @@ def test_bad_requests_change_nothing(connect, piece):
     outputs.submit(piece("wool", 100, 200))
     sequence = plc.read().sequence
     assert plc.client.write_register(11, 17).exception_code == 2
-    assert plc.client.write_register(110, 1).exception_code == 2
+    assert plc.client.write_register(130, 1).exception_code == 2
     assert plc.client.read_holding_registers(60, count=10).exception_code == 2
     assert plc.client.write_coil(100, True).exception_code == 1
     with socket.create_connection(("127.0.0.1", plc.port)) as stray:

@@ -1,12 +1,10 @@
 import json
 import random
 import re
-import shutil
 
 import pytest
 
 from weftline.errors import InputError
-from weftline.model.model import STARTER
 from weftline_board import config, config_file
 from weftline_board.console import pin as pin_module
 from weftline_board.console.pin import Pin
@@ -109,7 +107,11 @@ def test_reading_needs_no_pin_and_fits_the_screen(at_console, technician, until)
         "spectrun": "Did you mean 'spectrum'",
         "last many": "whole number",
         "stats now": "Usage: stats",
-        "config": "config get, config set",
+        "config": "config get, config reload",
+        "bales": r"\w{4}-\w{4}-\w{4}  open since .* review",
+        "update": "The model is now starter",
+        "changes": "the station: runs config",
+        "shadow": "No model runs in shadow",
         "last '": "quotation",
         "verify history": "live camera",
     }
@@ -176,10 +178,11 @@ def test_a_broken_config_is_mended_from_the_console(hosted, tmp_path, technician
     assert "source.lanes = 99" in technician.type("config set source.lanes 99")
     assert "# by the door" in path.read_text() and "99" not in path.read_text()
 
-    technician.type("config set model missing.zip")
-    assert "Cannot read the model" in technician.type("restart")
+    assert "Cannot read the model" in technician.type("config set model missing.zip")
+    path.write_text("not TOML")
+    assert "keeps running" in technician.type("restart")
     technician.type("config undo")
-    assert "has restarted" in technician.type("restart")
+    assert "# by the door" in path.read_text()
 
 
 def test_a_pulled_cable_and_line_noise_do_not_stop_sorting(at_console, technician, until):
@@ -192,19 +195,6 @@ def test_a_pulled_cable_and_line_noise_do_not_stop_sorting(at_console, technicia
     assert technician.expect().endswith("line-3> ")
     technician.press(random.Random(0).randbytes(1000) + b"\x03\x03")
     assert "sorting" in technician.type("status", until="state .*\n")
-
-
-def test_the_model_changes_between_pieces(at_console, technician, tmp_path):
-    host = at_console()
-    shutil.copy(STARTER, tmp_path / "other.zip")
-    (tmp_path / "bad.zip").write_bytes(STARTER.read_bytes()[:-100])
-    before = host.station.model
-    assert "Error" in technician.unlock("model use bad.zip")
-    assert host.station.model is before and config.load(host.config_path).model is None
-    assert "The model is now" in technician.type("model use other.zip")
-    assert host.station.model is not before and config.load(host.config_path).model == tmp_path / "other.zip"
-    technician.type("model use starter")
-    assert config.load(host.config_path).model is None
 
 
 def test_recordings_stay_within_their_quota(at_console, technician, tmp_path):

@@ -13,7 +13,7 @@ from weftline.model.card import Card, Table
 from weftline.simulated.fabrics import Fabrics
 from weftline.spectra import Spectra
 from weftline_board import config
-from weftline_board.station.station import load_model
+from weftline_board.updates.loadout import load_model
 
 pytestmark = pytest.mark.mqtt
 

@@ -19,7 +19,8 @@ ENDLESS = {"kind": "simulated", "line_rate_hz": 200}
 
 
 def unstamped(found):
-    return [{key: value for key, value in record.items() if key not in ("id", "time", "station")} for record in found]
+    stamps = ("id", "time", "station", "config", "references", "bale")
+    return [{key: value for key, value in record.items() if key not in stamps} for record in found]
 
 
 @pytest.fixture(scope="module")
