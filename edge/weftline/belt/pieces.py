@@ -183,7 +183,7 @@ class PieceFinder:
             self._across = []
         ended += self._tracker.advance(block, covered, self._flaw)
         self._flaw = None
-        pieces = self._pieces(ended, background)
+        pieces = self._pieces(ended, background) if ended else []
         if block % _FOLLOW_EVERY == 0:
             background.follow(coarse, covered)
         if block % _LEARN_AFTER[1] == 0 and any(track.endless for track in self._tracker.open):

@@ -59,7 +59,8 @@ class Sorter:
         return self._finder.health
 
     def feed(self, lines: Lines) -> list[Sorted]:
-        return self._sort(self._finder.feed(lines))
+        pieces = self._finder.feed(lines)
+        return self._sort(pieces) if pieces else []
 
     def finish(self) -> list[Sorted]:
         return self._sort(self._finder.finish())

@@ -59,6 +59,6 @@ def summer_for(lines: Lines, white: NDArray[np.float32]) -> Summer:
 
         return PackedSummer(lines.packing, *white.shape)
     line = lines.values[0]
-    if line.dtype == np.uint8 or (line.dtype == np.uint16 and np.nanpercentile(white, 99) <= NARROW_CEILING):
+    if line.dtype == np.uint8 or (line.dtype == np.uint16 and np.mean(white > NARROW_CEILING) <= 0.01):
         return LineSummer(line, np.uint16)
     return LineSummer(line, np.int32 if line.dtype.itemsize == 2 else np.float32)
