@@ -90,8 +90,8 @@ def _document(text: str) -> tomlkit.TOMLDocument:
 
 
 def _put(document: Any, key: str, typed: str | None) -> None:
-    *tables, last = (int(part) if part.isdecimal() else part for part in key.split("."))
     try:
+        *tables, last = (int(part) if part.isdecimal() else part for part in key.split("."))
         for name in tables:
             if isinstance(name, str) and name not in document and typed is not None:
                 document[name] = tomlkit.inline_table() if isinstance(document, tomlkit.items.InlineTable) else {}
@@ -102,7 +102,7 @@ def _put(document: Any, key: str, typed: str | None) -> None:
             is_text = is_secret(key) or last in ("name", "username", "bin", "model", "bins", "shadow")
             document[last] = typed if is_text else _value(typed)
     except (LookupError, TypeError, ValueError, TOMLKitError):
-        raise InputError(f"The config has no place for the key {key!r}. `config get` lists the keys.") from None
+        raise InputError(f"The config has no place for the key {key[:80]!r}. `config get` lists the keys.") from None
 
 
 def _value(typed: str) -> object:

@@ -13,11 +13,13 @@ import threading
 import time
 import tty
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import tomlkit
 
+from weftline.capture import Capture
 from weftline.capture.writer import LumoWriter
 from weftline.model import Model
 from weftline.reporting.broker import Broker
@@ -205,8 +207,9 @@ def start_station(tmp_path):
 def write_config(tmp_path):
     """Write station.toml, for a station called `line-3`."""
 
-    def write(source, **keys):
-        path = tmp_path / "station.toml"
+    def write(source, folder=".", **keys):
+        path = tmp_path / folder / "station.toml"
+        path.parent.mkdir(exist_ok=True)
         path.write_text(tomlkit.dumps({"name": "line-3", "source": source, **keys}))
         return path
 
@@ -240,6 +243,59 @@ def short_capture(tmp_path_factory):
         for lines in belt:
             writer.write(lines.values)
     return folder
+
+
+@pytest.fixture(scope="session")
+def _small_capture(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("capture") / "belt-02"
+    camera = SimulatedCamera(np.linspace(936, 1720, 112), columns=128)
+    belt = SimulatedBelt.of_textiles(Model.load(), pieces=22, camera=camera)
+    with LumoWriter(folder, belt.wavelengths_nm, belt.references) as writer:
+        for lines in belt:
+            writer.write(lines.values)
+    return folder
+
+
+@pytest.fixture
+def busy_belt(_small_capture, monkeypatch):
+    """A [source] for `hosted` that never ends: the same 22 pieces again and again, about 20 a second."""
+    once = Capture.__iter__
+
+    def endlessly(capture):
+        first = 0
+        while True:
+            for lines in once(capture):
+                yield replace(lines, first=first)
+                first += len(lines.values)
+
+    monkeypatch.setattr(Capture, "__iter__", endlessly)
+    return {"kind": "capture", "path": str(_small_capture), "line_rate_hz": 2500}
+
+
+@pytest.fixture
+def next_record():
+    """The record of a piece that a hosted station decides from now on."""
+
+    def wait(host):
+        findings = _until(lambda: host.station, "the station").findings
+        seen = findings.count + 2  # two may lie side by side, decided but not yet counted
+        _until(lambda: findings.count > seen, "a piece")
+        return findings.latest()[-1].record
+
+    return wait
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """Make a certificate that signs itself. Returns its file and its key's."""
+
+    def make(name, address="127.0.0.1"):
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        names = f"-subj /CN={name} -addext subjectAltName=IP:{address} -keyout {name}.key -out {name}.pem"
+        subprocess.run(f"{command} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
+        return tmp_path / f"{name}.pem", tmp_path / f"{name}.key"
+
+    return make
 
 
 class Technician:

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _REOPEN_S = 1.0
 _SEND_WITHIN_S = 10.0
 _MOST_CLIENTS = 8
+_LONGEST_VERB = 100
 
 
 class SerialConsole:
@@ -125,7 +126,7 @@ class SocketConsole:
         try:
             with connection, connection.makefile("rb", buffering=0) as reader, suppress(HungUp, OSError):
                 connection.settimeout(_SEND_WITHIN_S)
-                verb, _, request = reader.readline(MAX_BYTES).strip().partition(b" ")
+                verb, _, request = reader.readline(MAX_BYTES + _LONGEST_VERB).strip().partition(b" ")
                 if verb == CONSOLE:
                     Session(self._host, _SocketWire(connection), "the local console").run()
                 else:

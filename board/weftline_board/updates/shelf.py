@@ -43,11 +43,11 @@ class Shelf:
             raise InputError("An upload is named by its checksum. Use `weftline fleet deploy`.")
         if not offset + len(chunk) <= size <= MOST_FILE_BYTES:
             raise InputError(f"An upload holds at most {MOST_BYTES >> 20} MB, and no more than it announces.")
+        self._folder.mkdir(exist_ok=True)
         if offset == 0:
             if self._holds(name):
                 (self._folder / name).touch()
                 return self.path_of(name)
-            self._folder.mkdir(exist_ok=True)
             if shutil.disk_usage(self._folder).free - 2 * size < LEAST_FREE_MB * 1e6:
                 raise InputError("The station's disk has no room for the upload. Free some, as with `record delete`.")
         with self._incoming.open("ab" if offset else "wb") as file:

@@ -39,7 +39,7 @@ class Broker(Section, frozen=True, kw_only=True):
             raise ValueError("'key_file' needs a 'cert_file'")
         if not self.uses_tls and (self.ca_file or self.cert_file):
             raise ValueError("certificates are used only with a 'url' that starts with mqtts://")
-        if _is_loopback(host):
+        if is_loopback(host):
             return
         if not self.uses_tls and not self.allow_plain_text:
             raise ValueError(f"{host} is another machine: use mqtts://, or set allow_plain_text = true")
@@ -90,8 +90,8 @@ class Broker(Section, frozen=True, kw_only=True):
         return client
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host).is_loopback
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host == "localhost"

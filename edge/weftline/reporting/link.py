@@ -24,6 +24,7 @@ KEEPALIVE_S = 15
 _BATCH = 100
 _REST, _LONGEST_REST_S = 4, 0.5  # after each batch of a backlog: this many times as long as it took
 _ANSWER_WITHIN_S = 30.0
+_ECHO_WITHIN_S = 5.0
 _RETRY_S = (0.1, 5.0)
 _POLL_S = 0.1
 _QUEUED = 1000  # messages that paho may hold for a broker that has stopped reading
@@ -180,6 +181,8 @@ class Link:
         last_state = "offline"
         try:
             connection.open()
+            if self._broker.username != self._station:
+                self._await_echo(connection, status)
             client.subscribe(topic(self._station, "request/+"), qos=1)
             self._alarms.set("broker", None)
             with self._state_lock:
@@ -197,6 +200,22 @@ class Link:
                 connection.await_receipt(client.publish(status, self._status(last_state), 1, retain=True), 2.0)
             connection.close()
 
+    def _await_echo(self, connection: Connection, status: str) -> None:
+        """A broker confirms even what its access list drops, so another's login must show that it may write here."""
+        client, heard = connection.client, threading.Event()
+        client.on_message = lambda _, __, message: None if message.retain else heard.set()
+        client.subscribe(status)
+        client.publish(status, self._status(self._state), retain=True)
+        deadline = time.monotonic() + _ECHO_WITHIN_S
+        while not heard.wait(_POLL_S):
+            if time.monotonic() > deadline or self._closing.is_set():
+                raise InputError(
+                    f"{self._broker.url} does not pass on {status}, so records wait. "
+                    f"Log in as {self._station!r}, or let this login read and write the station's topics."
+                )
+        client.unsubscribe(status)
+        client.on_message = self._on_request
+
     def _deliver_batch(self, connection: Connection) -> None:
         entries = self._outbox.oldest(_BATCH, _POLL_S)
         started = time.monotonic()
@@ -208,7 +227,7 @@ class Link:
             self._closing.wait(min(_REST * (time.monotonic() - started), _LONGEST_REST_S))
 
     def _on_request(self, client: Client, userdata: object, message: MQTTMessage) -> None:
-        if message.retain:  # left on the broker at some earlier time
+        if message.retain or message.topic == topic(self._station, "status"):  # left over from earlier
             return
         verb = message.topic.rpartition("/")[2][:100]
         try:

@@ -1,8 +1,12 @@
 import json
 import random
 import re
+import time
+from contextlib import suppress
+from itertools import pairwise
 
 import pytest
+import serial
 
 from weftline.errors import InputError
 from weftline_board import config, config_file
@@ -195,6 +199,25 @@ def test_a_pulled_cable_and_line_noise_do_not_stop_sorting(at_console, technicia
     assert technician.expect().endswith("line-3> ")
     technician.press(random.Random(0).randbytes(1000) + b"\x03\x03")
     assert "sorting" in technician.type("status", until="state .*\n")
+
+
+def test_a_second_reader_stops_nothing_and_a_missing_port_is_not_polled_hard(
+    at_console, technician, until, monkeypatch
+):
+    host, opened, real = at_console(), [], serial.Serial
+    monkeypatch.setattr(serial, "Serial", lambda *args, **keys: opened.append(time.monotonic()) or real(*args, **keys))
+    with real(str(technician.port), timeout=0) as thief:
+        before = host.station.findings.count
+        while host.station.findings.count == before:
+            technician.press("stats\r")
+            with suppress(serial.SerialException):  # the console was quicker
+                thief.read(99)
+            technician.sees("never", 0.05)
+    technician.unplug()
+    until(lambda: len(opened) >= 3)
+    technician.plug_in()
+    assert min(later - one for one, later in pairwise(opened)) > 0.9
+    assert technician.expect().endswith("line-3> ") and host.station.state == "sorting"
 
 
 def test_recordings_stay_within_their_quota(at_console, technician, tmp_path):

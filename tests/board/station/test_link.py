@@ -114,17 +114,6 @@ def test_a_retained_or_repeated_request_is_not_carried_out_again(connect, mosqui
     assert station.asked == ["new"]
 
 
-@pytest.fixture
-def certificate(tmp_path):
-    def make(name, address="127.0.0.1"):
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        names = f"-subj /CN={name} -addext subjectAltName=IP:{address} -keyout {name}.key -out {name}.pem"
-        subprocess.run(f"{command} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
-        return tmp_path / f"{name}.pem", tmp_path / f"{name}.key"
-
-    return make
-
-
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [(None, None), ("password", "refused the login"), ("authority", "certificate"), ("address", "mismatch")],

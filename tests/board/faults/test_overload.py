@@ -1,0 +1,95 @@
+"""A station under a GigE camera on loopback: a board that is too slow, a jam, and a model that misreads."""
+
+import time
+from dataclasses import replace
+
+import msgspec
+import pytest
+
+from weftline.errors import InputError
+from weftline.model import Model
+from weftline_board.station.verification import Swatch
+
+pytestmark = pytest.mark.camera
+
+
+@pytest.fixture
+def commission(gige_simulator, hosted, write_config, until):
+    """A camera over an empty belt, and a station that has its references and has passed two swatches."""
+
+    def start(**keys):
+        camera = gige_simulator("--pieces", 4)
+        host = hosted(write_config(camera.source | {"exposure_ms": 2.0, "line_rate_hz": 200}, **keys))
+        station, live = host.station, host.station.sensor
+
+        def sent_past(swatch):
+            """A piece that no lost line has touched."""
+            while True:
+                seen = station.findings.count
+                camera.tell(f"pass {swatch}")
+                finding = until(lambda seen=seen: station.findings.since(seen)[0], "the swatch")[0]
+                if finding.reading.status != "incomplete":
+                    return finding
+
+        until(lambda: live.camera.identity and not live.camera.fault, "the camera")
+        station.pause()
+        camera.tell("white")
+        live.take_dark()
+        live.take_white()
+        camera.tell("empty")
+        live.mean_line(8)
+        station.resume()
+        until(lambda: live.drift is not None, "the belt")
+        for swatch in ("polyester=100", "cotton=50 polyester=50"):
+            live.verification.judge(Swatch.parse(swatch.split(), station.model), sent_past(swatch), live.field.optics)
+        assert station.state == "sorting"
+        return camera, host, sent_past
+
+    return start
+
+
+def alarm(station, name):
+    return next((one.message for one in station.alarms.active() if one.name == name), None)
+
+
+def test_overload_sends_pieces_to_review_with_an_alarm_and_the_lag_does_not_creep(commission, until):
+    camera, host, sent_past = commission()
+    station, live, lags = host.station, host.station.sensor, []
+
+    def dawdle(lines):
+        if len(lines.values):
+            lags.append((lines.first, live.camera.position - lines.first))
+            time.sleep(len(lines.values) / 50)  # a board of 50 lines a second
+
+    with live.tapped(dawdle):
+        assert "cannot keep up" in until(lambda: alarm(station, "overload"), "the alarm")
+        seen = station.findings.count
+        camera.tell("belt")
+        until(lambda: station.findings.count >= seen + 2 and lags[-1][0] - lags[0][0] > 3000, "pieces")
+        touched = station.findings.since(seen)[0]
+        camera.tell("empty")
+    assert {(one.record.bin, one.record.status) for one in touched} == {("review", "incomplete")}
+    assert max(lag for _, lag in lags) < 1000  # a queue without a bound would by now be over 2,000 lines behind
+    until(lambda: sent_past("polyester=100").record.bin == "polyester", "sorting to go on")
+
+
+def test_a_jam_raises_an_alarm_and_a_model_that_fails_the_swatches_is_refused(commission, until, tmp_path):
+    camera, host, sent_past = commission(belt={"max_piece_lines": 400})
+    station, bundle = host.station, Model.load().bundle
+    camera.tell("swatch cotton=100")
+    assert "does not end" in until(lambda: alarm(station, "belt"), "the alarm")
+    camera.tell("empty")
+    until(lambda: not alarm(station, "belt") and station.findings.latest()[-1].record.bin == "review")
+
+    swapped = msgspec.structs.replace(bundle.composition, fibres=bundle.composition.fibres[::-1])
+    replace(bundle, name="swapped", composition=swapped).save(tmp_path / "swapped.zip")
+    replace(bundle, name="next").save(tmp_path / "next.zip")
+    with pytest.raises(InputError, match="fails the swatch"):
+        host.updater.change({"model": "swapped.zip"})
+    host.updater.change({"model": "next.zip"})
+    record = sent_past("polyester=100").record
+    assert (record.model[:4], record.bin) == ("next", "polyester")
+
+    host.config_path.write_text(host.config_path.read_text().replace("next.zip", "swapped.zip"))
+    host.restart()  # as after an edit by hand: nothing has checked it
+    until(lambda: host.station.state == "review_only" and "misreads" in (alarm(host.station, "verify") or ""))

@@ -1,0 +1,177 @@
+import itertools
+import json
+
+import numpy as np
+import pytest
+
+from weftline.errors import InputError
+from weftline.model import Model
+from weftline.simulated.fabrics import Fabrics
+from weftline_board import config
+from weftline_board.config import VerifyLimits
+from weftline_board.station.findings import Finding
+from weftline_board.station.verification import Swatch, Verification
+
+QUICK = {"trial_pieces": 8}
+
+
+@pytest.fixture
+def start(hosted, write_config, busy_belt, files):
+    return lambda **keys: hosted(write_config(busy_belt, **{"updates": QUICK} | keys))
+
+
+def alarms(host):
+    return {alarm.name: alarm.message for alarm in host.station.alarms.active()}
+
+
+@pytest.mark.mqtt
+def test_model_and_bins_change_between_pieces_and_no_line_is_dropped(start, typed, mosquitto, next_record, until):
+    subscriber = mosquitto.subscriber()
+    host = start(mqtt={"url": mosquitto.url})
+    station, first = host.station, next_record(host)
+    typed(host, "config set model next.zip bins bins.toml")
+    second = next_record(host)
+    assert (second.model.split("@")[0], host.station.bins.names) == ("next", ["all", "review"])
+    until(lambda: not host.updater.report().waits_for)
+    assert "Rolled back" in typed(host, "rollback")
+    assert (next_record(host).model, next_record(host).config) == (first.model, first.config)
+
+    pieces = subscriber.wait("piece", max(station.findings.count, 70))
+    runs = [key for key, _ in itertools.groupby((piece["model"], piece["config"]) for piece in pieces)]
+    assert runs == [(first.model, first.config), (second.model, second.config), (first.model, first.config)]
+    assert {piece["bin"] for piece in pieces if piece["config"] == second.config} <= {"all", "review"}
+    assert "all" not in {piece["bin"] for piece in pieces if piece["config"] == first.config}
+    # The capture's 22 pieces come round at a steady period, whatever was changed meanwhile.
+    assert len({later["lines"][1] - one["lines"][1] for one, later in zip(pieces[22:], pieces[44:], strict=False)}) == 1
+    assert host.station is station and station.sensor.totals.lost_lines == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("model use missing.zip", "Cannot read the model"),
+        ("model use bins.toml", "damaged"),
+        ("model shadow bins.toml", "damaged"),
+        ("bins use silk.toml", "does not measure"),
+        ("bins use bins.toml", "An ejector is for 'wool'"),
+        ("config set health_every_s never", "health_every_s"),
+        ("config set mqtt.url mqtt://192.0.2.1", "allow_plain_text"),
+        ("config set remote.public_key 1234abcd", "weftline keys show"),
+    ],
+)
+def test_a_change_that_fails_its_checks_changes_nothing(start, typed, free_port, line, cause):
+    ejector = {"bin": "wool", "number": 1, "distance_mm": 900}
+    host = start(outputs={"mm_per_line": 2, "modbus": {"port": free_port()}, "ejector": [ejector]})
+    before = host.config_path.read_text(), host.station.loadout
+    with pytest.raises(InputError, match=cause):
+        typed(host, line)
+    assert (host.config_path.read_text(), host.station.loadout) == before
+    assert host.changes.latest(1)[0].change.startswith("refused")
+
+
+def test_a_model_that_reads_less_is_rolled_back_by_itself(start, typed, until, next_record):
+    host = start()
+    typed(host, "model use blind.zip")
+    assert "could read" in until(lambda: alarms(host).get("update"))
+    assert next_record(host).model.startswith("starter") and config.load(host.config_path).model is None
+    assert "blind.zip" in host.config_path.with_suffix(".rejected").read_text()
+    assert "the station: rollback, since" in typed(host, "changes")
+    typed(host, "update keep")
+    until(lambda: "update" not in alarms(host))
+
+
+def test_rollback_has_a_file_that_was_overwritten(start, typed, files, bundles, next_record):
+    host = start(model="next.zip")
+    before = host.station.model.id
+    (files / "next.zip").write_bytes(bundles["swapped"])
+    typed(host, "config reload")
+    assert next_record(host).model.startswith("swapped")
+    typed(host, "rollback")
+    typed(host, "restart")
+    assert next_record(host).model == before
+    assert (files / "next.zip").read_bytes() == bundles["swapped"]
+
+
+def test_a_config_that_does_not_start_is_rolled_back(start, typed, next_record):
+    host = start()
+    before = host.config_path.read_text()
+    assert "applies after `restart`" in typed(host, "config set source.path nowhere")
+    with pytest.raises(InputError, match=r"rolled back.*no capture"):
+        typed(host, "restart")
+    assert next_record(host) and host.config_path.read_text() == before
+
+
+@pytest.mark.mqtt
+def test_a_config_that_loses_the_broker_is_rolled_back(start, typed, mosquitto, free_port, until):
+    subscriber = mosquitto.subscriber()
+    host = start(mqtt={"url": mosquitto.url})
+    until(lambda: host.station.link.connected)
+    typed(host, f"config set mqtt.url mqtt://127.0.0.1:{free_port()} updates.trial_s 1")
+    host.restart(wait=False)
+    assert "did not come back" in subscriber.wait("alarm", name="update", active=True)[0]["message"]
+    assert config.load(host.config_path).mqtt.url == mosquitto.url
+
+
+@pytest.mark.faults
+def test_a_change_under_which_the_station_dies_twice_is_rolled_back(
+    hosted, start_station, write_config, files, typed, until
+):
+    path = write_config({"kind": "folder", "path": ".", "files": "*.csv"})
+    host = hosted(path)
+    assert "on trial" in typed(host, "model use next.zip")
+    host.end()
+    for model in ("next", "next", "starter"):
+        station = start_station(path)
+        until(lambda station=station: "starts" in station.log())
+        station.kill()
+        station.wait()
+        assert f"with model {model}@" in station.log()
+    assert "died 2 times" in station.log()
+
+
+@pytest.mark.mqtt
+def test_a_shadow_model_reports_where_it_disagrees_and_decides_nothing(start, typed, mosquitto, until):
+    subscriber = mosquitto.subscriber()
+    host = start(mqtt={"url": mosquitto.url})
+    typed(host, "model shadow next.zip")
+    until(lambda: host.station.shadow.compared >= 22)
+    assert "another bin for 0 of" in typed(host, "shadow")
+    typed(host, "model shadow swapped.zip")
+    told = until(lambda: [one for one in subscriber.on("shadow") if one["live"]["bin"] == "polyester"])[0]
+    assert told["shadow"]["bin"] == "cellulosic" and told["shadow"]["model"].startswith("swapped")
+    assert subscriber.wait("piece", id=told["id"])[0]["bin"] == "polyester"
+    assert "polyester -> cellulosic" in typed(host, "shadow")
+    assert all(piece["model"].startswith("starter") for piece in subscriber.on("piece"))
+    typed(host, "model shadow off")
+    assert host.station.shadow is None
+
+
+def test_another_model_is_verified_only_if_it_reads_the_kept_swatches_right(files):
+    starter, nm = Model.load(), np.linspace(936, 1720, 224)
+    same, swapped = Model.load(files / "next.zip"), Model.load(files / "swapped.zip")
+    for composition in ({"cotton": 100}, {"cotton": 50, "polyester": 50}):
+        spectrum = Fabrics.of(starter).draw(composition, nm, np.random.default_rng(0))[None]
+        [record] = starter.identify(spectrum, nm)
+        Verification(files, VerifyLimits()).judge(
+            Swatch(composition, {}), Finding(record, record, nm, "nm", spectrum), "a"
+        )
+    verification = Verification(files, VerifyLimits())
+    assert [verification.holds_for("a", model) for model in (starter, same, swapped)] == [True, True, False]
+    assert "`verify cotton=100` again" in verification.failure("a", swapped)
+    verification.check(same)
+    with pytest.raises(InputError, match="fails the swatch cotton=100"):
+        verification.check(swapped)
+    verification.forget_spectra()
+    verification.check(swapped)
+    assert [verification.holds_for("a", model) for model in (starter, same, swapped)] == [True, False, False]
+
+
+def test_the_history_and_the_shelf_stay_small_and_keep_the_way_back(hosted, write_config, typed, files):
+    host = hosted(write_config({"kind": "folder", "path": ".", "files": "*.csv"}, bins="bins.toml"))
+    for number in range(30):
+        (files / "bins.toml").write_text(f'[[bin]]\nname = "bin-{number}"\n')
+        typed(host, "config reload")
+    assert len(json.loads((files / "station.history").read_text())["versions"]) <= 21
+    assert len(list((files / "station.files").iterdir())) <= 25
+    typed(host, "rollback")
+    assert host.station.bins.names == ["bin-28", "review"]
