@@ -132,7 +132,7 @@ def test_a_gap_marks_only_its_own_station_and_shifts(stored, exported, piece):
 @pytest.fixture
 def released(tmp_path):
     """A store that release 0.1.0 wrote."""
-    return Path(shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path / "fleet.db"))
+    return Path(shutil.copy(Path(__file__).parents[2] / "released/0.1.0/fleet.db", tmp_path))
 
 
 def test_a_store_of_format_1_opens_whole_and_takes_more(released, exported, piece):

@@ -31,7 +31,7 @@ def rows(record):
 
 
 def test_a_store_of_format_1_opens_whole(tmp_path):
-    store = Store(Path(shutil.copy(Path(__file__).with_name("fixtures") / "labels-1.db", tmp_path)))
+    store = Store(Path(shutil.copy(Path(__file__).parents[2] / "released/0.1.0/labels.db", tmp_path)))
     (station, pieces), (capture, patches) = (store.table(table["id"]) for table in store.contents(10)["tables"])
     assert (station, capture.kind, capture.name) == (STATION, "capture", "belt")
     assert pieces.specimen.tolist() == ["shirt-7", "shirt-7", "run-2"]
