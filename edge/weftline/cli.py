@@ -51,16 +51,22 @@ class Commands(click.Group):
         return command
 
 
+def root() -> Commands:
+    return Commands("weftline", _installed_packages, "Sort textiles by fibre from their spectra.")
+
+
 def main() -> None:
     # The matrices are small: a BLAS thread pool only spins on cores that the camera needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the result
-    root = Commands("weftline", _installed_packages, "Sort textiles by fibre from their spectra.")
     try:
-        click.version_option(package_name="weftline")(root)(prog_name="weftline")
+        click.version_option(package_name="weftline")(root())(prog_name="weftline", max_content_width=120)
     except InputError as error:
         click.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except MemoryError:
+        click.echo("Error: there is not enough memory for this. Try a smaller input.", err=True)
         sys.exit(2)
     except OSError as error:
         click.echo(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.", err=True)

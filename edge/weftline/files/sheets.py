@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, time
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from weftline.errors import InputError, needs_extra, suggest
 from weftline.files.cells import is_number
@@ -15,6 +15,7 @@ from weftline.files.hints import Hints
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 HEAD_ROWS = 300  # a table's header is among them
+_LONGEST_LINE = 16 << 20  # characters
 _HEAD_CELLS = 30_000  # enough to tell the layout from, however wide the rows are
 
 # A line without quotes stays in one piece until it is needed: its numbers are read faster so.
@@ -57,16 +58,24 @@ def read_sheet(path: Path, hints: Hints, parse: Callable[[Sheet], T]) -> T:
         raise InputError(f"--encoding {hints.encoding} is not known. Try utf-8, cp1252 or utf-16.") from error
     with file:
         try:
-            first = list(islice(file, HEAD_ROWS))
+            lines = _bounded_lines(file, path)
+            first = list(islice(lines, HEAD_ROWS))
             if first and "".join(first[:2]).count("\0") > 1 + len("".join(first[:2])) // 300:
                 raise InputError(
                     f"{path} is not UTF-8 text, nor a format that Weftline reads (see docs/data-formats.md).\n"
                     "If it was saved as Unicode text, give --encoding utf-16."
                 )
             separator = _separator(first)
-            return parse(_sheet(str(path), separator, _text_rows(chain(first, file), separator, path)))
+            return parse(_sheet(str(path), separator, _text_rows(chain(first, lines), separator, path)))
         except UnicodeError as error:
             raise InputError(f"{path} is not {hints.encoding} text. Check --encoding.") from error
+
+
+def _bounded_lines(file: TextIO, path: Path) -> Iterator[str]:
+    while line := file.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            raise InputError(f"{path} has a line of over {_LONGEST_LINE >> 20} MB, the limit. Is it a table?")
+        yield line
 
 
 def check_decoded(texts: Iterable[str], name: str) -> None:

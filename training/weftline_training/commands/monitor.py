@@ -39,6 +39,8 @@ def command(
     import asyncio
     from contextlib import closing
 
+    from weftline.reporting.broker import is_loopback
+
     with needs_extra("monitor"):
         from weftline_training.monitor import guard, serving
     from weftline_training.monitor.captures import Captures
@@ -48,7 +50,7 @@ def command(
     from weftline_training.monitor.store import Store
 
     token = guard.read_token(token_file) if token_file else None
-    if token is None and not guard.is_loopback(host):
+    if token is None and not is_loopback(host):
         raise InputError(f"Other machines could reach {host!r}, so the page needs --token-file.\n{guard.MAKE_TOKEN}")
     tls = serving.tls_of(page_cert, page_key)
     folder = Captures(captures) if captures else None

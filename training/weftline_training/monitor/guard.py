@@ -1,7 +1,6 @@
 """Who may use the page: on loopback, this page in a browser on this machine; beyond it, whoever has the token."""
 
 import hmac
-import ipaddress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +9,7 @@ import msgspec
 from tornado.web import HTTPError, RequestHandler
 
 from weftline.errors import InputError
+from weftline.reporting.broker import is_loopback
 
 SHORTEST_TOKEN = 16
 MAKE_TOKEN = "Make one with: openssl rand -hex 16 > token.txt"
@@ -21,13 +21,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def read_token(path: Path) -> str:
