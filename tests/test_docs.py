@@ -101,7 +101,7 @@ class Desk:
 
         self._servers[kind] = self._parts.enter_context(ExitStack())
         self._servers[kind].callback(stop)
-        ready = "sorting" if kind == "weftline run" else "" if line.endswith("&") else "."
+        ready = {"weftline run": "sorting", "mosquitto_sub": "" if line.endswith("&") else "."}.get(kind, ".")
         deadline = time.monotonic() + 90
         while process.poll() is None and not re.search(ready, log.read_text()):
             assert time.monotonic() < deadline, (line, log.read_text())
