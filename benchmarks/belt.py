@@ -152,9 +152,8 @@ def main() -> None:
     busy = Recording(SimulatedBelt.of_textiles(STARTER, 16, seed=1))
     cloth = sum(piece.record.area_px for piece in busy.sorter().run(busy.batches(8))) / busy.lines[:, 0].size
     print(machine())
-    print(
-        f"Simulated: {len(busy.lines)} lines, {busy.lines.nbytes / 1e6:.0f} MB, {busy.pieces} pieces, {cloth:.0%} cloth\n"
-    )
+    size = f"{len(busy.lines)} lines, {busy.lines.nbytes / 1e6:.0f} MB"
+    print(f"Simulated: {size}, {busy.pieces} pieces, {cloth:.0%} cloth\n")
     print(f"{'':44} {'lines/s':>9} {'floor':>9} {'floors':>7}")
     cost = busy.report("FX17, 8 lines at a time")
     busy.report("FX17, line by line", batch=1)

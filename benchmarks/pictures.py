@@ -24,7 +24,6 @@ import numpy as np
 import tomlkit
 from belt import STARTER, Recording, scattered
 
-from weftline.belt.sorter import Sorter
 from weftline.simulated.belt import SimulatedBelt
 from weftline.simulated.camera import SimulatedCamera
 from weftline_board.host import Host
@@ -52,8 +51,8 @@ class Rig:
                     yield lines
 
         def feed_from_memory(station) -> None:
+            assert np.array_equal(station.sensor.references.white, recording.references.white)
             station.sensor.source = laps()
-            station.sensor.sorter = Sorter(recording.wavelengths_nm, recording.references, station.model, station.bins)
 
         start("/usr/sbin/mosquitto", "-p", port)
         options = ["--broker", url, "--port", 0, "--labels", folder / "labels.db", "--json"]
@@ -115,7 +114,7 @@ def main() -> None:
     options = parser.parse_args()
     print(f"{machine()}\nSimulated belts. The target is a ratio of at most 1.10.\n")
     print(f"{'':26} {'pieces/s':>8} {'pictured':>9} {'us a line':>9} {'ratio':>6}  range")
-    garments = Recording(SimulatedBelt.of_textiles(STARTER, 16, seed=1))
+    garments = Recording(SimulatedBelt.of_textiles(STARTER, 16))
     report("garments, 670 lines/s", garments, 670, options)
     report("garments, 6,700 lines/s", garments, 6700, options)
     report("fines, 670 lines/s", Recording(scattered(SimulatedCamera(), (24, 20), 16, 1000)), 670, options)
