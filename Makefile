@@ -3,7 +3,7 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 TEST_PACKAGES := mosquitto mosquitto-clients libatomic1 openssl iproute2 libaravis-0.8-0 mmdebstrap qemu-user-static debian-archive-keyring systemd
 
-.PHONY: demo test lint benchmarks soak schema lock packages
+.PHONY: demo test lint benchmarks soak starter schema lock packages
 demo: .venv/demo.installed
 	$(BIN)/weftline demo
 
@@ -22,6 +22,15 @@ benchmarks: .venv/dev.installed
 
 soak: .venv/dev.installed packages
 	$(BIN)/python benchmarks/soak.py $(SOAK_ARGS)
+
+WEFTLINE_SHARED ?= ../shared
+STARTER_TABLES := deeptextile-fx17 agder-nano usgs-fabrics usgs-materials
+starter: .venv/dev.installed
+	$(BIN)/weftline train $(STARTER_TABLES:%="$(WEFTLINE_SHARED)/data/train/%.csv") --method multitask \
+		--credit "Danika Gupta, DeepTextile (2024), BSD" \
+		--credit "SCHAB2210, textile_sorting_NIRSCAN_, MIT" \
+		--credit "Kokaly et al., USGS Spectral Library v7 (2017), public domain" \
+		--out edge/weftline/model/starter.zip
 
 schema: .venv/dev.installed
 	$(BIN)/python -c 'import json, msgspec, weftline; print(json.dumps(msgspec.json.schema(weftline.Record), indent=1))' \

@@ -73,7 +73,8 @@ class _Range:
         black = outputs["carbon_black"][:, 0] if "carbon_black" in outputs else None
         if black is not None:
             masked |= black >= 0.5
-        unknown = list(map(self._limits.reason, foreign.tolist(), misfit.tolist(), plus_minus.tolist()))
+        doubts = (one.tolist() for one in (foreign, misfit, outline.strength, outline.noise, plus_minus))
+        unknown = list(map(self._limits.reason, *doubts))
         return Readings(100 * fractions, plus_minus, black, masked, unknown)
 
 

@@ -18,6 +18,7 @@ FAINT = "its bands are too faint or too noisy to measure"
 
 MOST_TERMS, BASELINE_TERMS = 48, 4
 NOISE_PROBES = 31
+MOST_NOISE = 0.05  # of the strength. Noise alone has about 0.15, and fits any shape.
 FOREIGN_TERM = -8  # of `Evidence.terms`
 CHUNK_ROWS = 64  # each row takes a copy of a small matrix
 USUAL_STRENGTH = np.float32(0.1)
@@ -30,8 +31,11 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     misfit: float
     plus_minus: float
     interval: tuple[float, ...]  # points for each column of `Evidence.terms`
+    strength: float = 0.0  # the least; an instrument's own errors make bands that are fainter
 
-    def reason(self, foreign: float, misfit: float, plus_minus: float) -> str | None:
+    def reason(self, foreign: float, misfit: float, strength: float, noise: float, plus_minus: float) -> str | None:
+        if strength < self.strength or noise > MOST_NOISE:
+            return FAINT
         if foreign > self.foreign:
             return FOREIGN
         if not misfit <= self.misfit:

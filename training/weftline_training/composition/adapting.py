@@ -76,8 +76,8 @@ def adapt(model: Model, tables: Tables, name: str, seed: int = 0) -> tuple[Model
     *rivals, final = (fitted(swatches.take(~held)) for held in counted([*folds, np.zeros_like(folds[0])], "Adapting"))
     validation = Validation()
     for held, rival in zip(folds, rivals, strict=True):
-        validation.add(rival.network, final.fabrics, swatches.take(held).means(), rng, final.pattern)
-    limits = limits_from(validation.blends, validation.specimens)
+        validation.add(rival.network, final.fabrics, swatches.take(held), rng, final.pattern)
+    limits = limits_from(validation.blends, validation.specimens, old.limits.strength)
 
     errors: dict[str, float] = {}
     answered: dict[str, float] = {}

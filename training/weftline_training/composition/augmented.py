@@ -16,14 +16,12 @@ from weftline_training.composition.mixing import Ranged, axis_for, blocks_for, f
 from weftline_training.composition.network import Schedule, predicted
 from weftline_training.composition.swatches import Swatches, checked_fibres
 from weftline_training.composition.unmixing import learn_fabrics
-from weftline_training.composition.validation import Validation, pooled
+from weftline_training.composition.validation import Validation, blank_strength, pooled
 from weftline_training.method import Prediction, Tables
 from weftline_training.progress import counted
 from weftline_training.tables import composition_of, features_of, specimens_of
 
-FOLD_EFFORT = (
-    0.35  # of the final network's spectra and steps. A weaker network makes the interval err on the wide side.
-)
+FOLD_EFFORT = 0.35  # of the final network's spectra and steps; a weaker network errs towards a wide interval
 GUARD_ROWS = 4000
 
 
@@ -64,7 +62,7 @@ class Augmented:
             unseen += measured(Swatches.of(held_out, self._fibres, nm))
         ranges, files, notes = [], self._fabrics.files(), {}
         for place, validation in enumerate(counted(validations, "Training")):
-            limits = limits_from(validation.blends, validation.specimens)
+            limits = limits_from(validation.blends, validation.specimens, blank_strength(nm, self._blocks[place], rng))
             entry, some, notes[place] = self._network(place).exported(
                 limits, seen_through(unseen, nm, self._blocks[place], rng)
             )
@@ -97,7 +95,9 @@ class Augmented:
     def _validations(self) -> list[Validation]:
         """Fibres are learned, blends mixed and networks trained afresh without each fold."""
         folds, rng = folds_of(self._swatches), self._random(3)
-        if not folds:
+        if not all(
+            any(self._swatches.take(held).covering(one).labelled.any() for held in folds) for one in self._blocks
+        ):
             raise InputError("No specimen can be held out to test the model. Give two or more of some fibre.")
         schedule = replace(self._schedule, steps=round(FOLD_EFFORT * self._schedule.steps))
         validations = [Validation() for _ in self._blocks]
@@ -105,6 +105,8 @@ class Augmented:
             rest = self._swatches.take(~held)
             lesson = lessons(learn_fabrics(rest.means()), rest, round(FOLD_EFFORT * self._blends), rng, self._kubelka)
             for block, validation in zip(self._blocks, validations, strict=True):
-                network = taught(block, on_axis(lesson, rest.nm, block, rng), schedule)
-                validation.add(network, self._fabrics, self._swatches.take(held).means(), rng)
+                tried = self._swatches.take(held).covering(block)
+                if tried.labelled.any():
+                    network = taught(block, on_axis(lesson, rest.nm, block, rng), schedule)
+                    validation.add(network, self._fabrics, tried, rng)
         return validations

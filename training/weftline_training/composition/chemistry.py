@@ -46,8 +46,11 @@ _LIQUID_WATER: Bands = (  # follows Segelstein's absorption coefficients (1981)
     *((1932, 34, 150), (2000, 57, 70), (2200, 160, 26), (2680, 170, 290)),
 )
 
-# An aromatic plastic such as polycarbonate, relative to its band at 1131 nm.
-WINDOW: Bands = ((1131, 11, 1), (1178, 16, 0.8), (1365, 16, 1.2), (1405, 22, 0.6), (1672, 14, 9))
+# Water vapour in the air, as a camera's bands blur its lines.
+VAPOUR: Bands = ((1128, 14, 0.1), (1362, 7, 0.9), (1383, 7, 1), (1402, 10, 0.6))
+
+# An aromatic plastic in a light path, relative to its band at 1131 nm.
+WINDOW: Bands = ((1131, 11, 1), (1178, 16, 0.8), (1365, 18, 1.5), (1405, 22, 0.4), (1660, 14, 6))
 
 FOREIGN: dict[str, Bands] = {
     "acrylic": (

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from weftline.preprocess import Axis, Rows
 from weftline.simulated.fabrics import USUAL_COARSENESS, kubelka_munk
-from weftline_training.composition.chemistry import WINDOW, absorption_of
+from weftline_training.composition.chemistry import VAPOUR, WINDOW, Bands, absorption_of
 
 INSTRUMENTS = 48
 _FREQUENCIES = np.linspace(0.013, 0.2, 45)[:, None]  # radians a nm
@@ -58,9 +58,9 @@ def recorded(reflectance: Rows, nm: Axis, rng: np.random.Generator) -> Rows:
     seen += seen.mean(axis=1, keepdims=True) * between(rng, 0, 0.65, rows) ** 3
 
     # Scatter tilts the baseline. A white that was taken elsewhere or earlier leaves ripples, and water vapour's band.
-    vapour = np.exp(-0.5 * np.square((nm - np.array([[1365], [1385], [1405]])) / 13))
-    shapes = np.vstack([0.7 * waves(nm), 0.6 * vapour]).astype(np.float32)
-    errors = rng.standard_normal((rows, len(shapes)), np.float32) * between(rng, 1e-4, 2.5e-3, rows, log=True) @ shapes
+    shapes = waves(nm)
+    errors = rng.standard_normal((rows, len(shapes)), np.float32) * between(rng, 7e-5, 2e-3, rows, log=True) @ shapes
+    errors += _uneven(VAPOUR, nm, between(rng, -1, 1, rows) ** 5 * 0.03, rng)
     bends = rng.standard_normal((rows, 3), np.float32) * np.array([0.04, 0.012, 0.004], np.float32)
     errors += bends * between(rng, 0.1, 1.3, rows) @ np.stack([place, place**2, place**3])
     seen *= np.exp(errors) * between(rng, 0.4, 1.3, rows)
@@ -75,18 +75,23 @@ def handheld(reflectance: Rows, nm: Axis, rng: np.random.Generator) -> Rows:
     rows = len(reflectance)
     ripples = waves(nm) * np.exp(-0.5 * np.square(_FREQUENCIES / 0.08), dtype=np.float32)
     errors = rng.standard_normal((rows, len(ripples)), np.float32) * between(rng, 1e-3, 7e-3, rows, log=True) @ ripples
-    bands = np.array([absorption_of([band], nm) for band in WINDOW])
-    depth = sometimes(rng, 0.7, rows) * between(rng, -0.5, 1, rows) * 0.03
-    errors -= depth * (1 + 0.3 * rng.standard_normal((rows, len(bands)), np.float32)) @ bands
+    errors -= _uneven(WINDOW, nm, sometimes(rng, 0.7, rows) * between(rng, -0.5, 1, rows) * 0.022, rng)
     bent: Rows = reflectance * np.exp(errors)
     return bent
 
 
-def faded(reflectance: Rows, nm: Axis, last_nm: float, rng: np.random.Generator) -> Rows:
-    """With the error that a detector has near the end of its range."""
+def _uneven(bands: Bands, nm: Axis, depth: Rows, rng: np.random.Generator) -> Rows:
+    """(rows, bands) for (rows, 1) depths, with each band a little deeper or shallower."""
+    singly = np.array([absorption_of([band], nm) for band in bands])
+    summed: Rows = depth * (1 + 0.3 * rng.standard_normal((len(depth), len(bands)), np.float32)) @ singly
+    return summed
+
+
+def faded(reflectance: Rows, nm: Axis, last_nm: float, most: float, rng: np.random.Generator) -> Rows:
+    """With the error that a detector has near the end of its range, of a size up to `most`."""
     rows = len(reflectance)
     ramps = np.exp(np.minimum(nm - last_nm, 20) / np.array([[8], [20], [50]])).astype(np.float32)
-    sizes = rng.standard_normal((rows, 3), np.float32) * between(rng, 3e-4, 0.01, rows, log=True)
+    sizes = rng.standard_normal((rows, 3), np.float32) * between(rng, 3e-4, most, rows, log=True)
     bent: Rows = reflectance * (1 + sizes @ ramps)
     return bent
 

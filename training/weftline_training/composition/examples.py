@@ -25,8 +25,10 @@ from weftline_training.composition.unmixing import STRENGTH_SPREAD
 FOREIGN_SHARE, SOAKED_SHARE, BLACK_SHARE = 0.2, 0.03, 0.06
 # The chance of a first, second and third parent. Most garments are of one fibre, but intervals must hold for blends.
 IN_WASTE, IN_TRIALS = (1, 0.45, 0.12), (1, 0.7, 0.15)
+STRETCH_SHARE, MOST_STRETCH = 0.25, 0.05
 FOREIGN_MATERIALS = 600
 HANDHELD_NM = 1640.0  # where small spectrometers with uncooled detectors stop being usable
+HANDHELD_FADE, CAMERA_FADE = 0.01, 0.04  # an FX17 sags by a few percent where InGaAs cuts off
 LEAST_FOREIGN = 0.3  # of an invented material's slopes that no blend of the known fibres explains
 
 
@@ -76,6 +78,10 @@ def mixed(
         absorption = shares[:, :own] * uneven @ parents[1] + fabrics.absorption(shares[:, own:] @ blends[own:], rng)
     shapes = waves(nm)  # a few specimens do not show all the ways in which a fibre varies
     absorption *= 1 + rng.standard_normal((rows, len(shapes)), np.float32) * between(rng, 0, 0.025, rows) @ shapes
+
+    if "elastane" not in fabrics.fibres:  # a little stretch counts as the fibres around it
+        stretch = sometimes(rng, STRETCH_SHARE, rows) * between(rng, 0, MOST_STRETCH, rows)
+        absorption += stretch * (chemistry.absorption_of(chemistry.FOREIGN["elastane"], nm) - absorption)
 
     usual = np.array([chemistry.MOISTURE.get(name, chemistry.USUAL_MOISTURE) for name in fabrics.fibres], np.float32)
     humid = (fractions @ usual)[:, None] * between(rng, -0.35, 1, rows)
@@ -147,7 +153,7 @@ def seen_through(
         if pattern is not None:
             known = values * np.exp(pattern * between(rng, 0.4, 1.5, len(values)))
             guessed = np.where(sometimes(rng, 0.2, len(values)), guessed, known)
-        values = noisy(faded(guessed, nm, last, rng), rng)
+        values = noisy(faded(guessed, nm, last, HANDHELD_FADE if last <= HANDHELD_NM else CAMERA_FADE, rng), rng)
     values, lacking = plain(block).fit_to(Source(nm))(values)
     moved = replace(examples, values=values)
     return moved if lacking is None else moved.take(~lacking)

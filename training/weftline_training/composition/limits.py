@@ -17,8 +17,8 @@ from weftline_training.composition.swatches import DARKEST
 from weftline_training.tables import composition_of, features_of, fibres_of
 
 COVERAGE = 0.9  # of composition errors that the interval holds
-ANSWERED = 0.98  # of held-out spectra that each limit lets through
-LEAST_FOREIGN, MOST_FOREIGN = 0.15, 0.2  # below it, a little elastane or a finish would send a piece to review
+FAMILIAR, FITTING = 0.95, 0.98  # of held-out spectra that the limits on foreign share and on misfit let through
+LEAST_FOREIGN, MOST_FOREIGN = 0.08, 0.12  # a finish reads as less; with more, a pure bin would take foreign blends
 WIDEST, NARROWEST = 30.0, 2.0  # points
 ROWS_A_SHAPE = 150  # the fewest that a covariance is taken from
 
@@ -68,13 +68,13 @@ def _spread(outline: Outline, rows: np.ndarray) -> tuple[Rows, Rows, Rows]:
     return axes, shapes.mean(axis=0) @ axes, np.maximum(variances, 0) + 1e-5
 
 
-def limits_from(trials: Sequence[Trial], measured: Sequence[Trial] = ()) -> Limits:
+def limits_from(trials: Sequence[Trial], measured: Sequence[Trial] = (), strength: float = 0.0) -> Limits:
     """`measured` are held-out specimens, where `trials` are blends mixed from them."""
     weights = np.concatenate([np.full(len(trial.truth), 1 / len(trial.truth)) for trial in trials])
     foreign = np.concatenate([trial.evidence.foreign for trial in trials])
     misfit = np.concatenate([trial.evidence.misfit for trial in trials])
-    most_foreign = float(np.clip(_quantile(foreign, weights, ANSWERED), LEAST_FOREIGN, MOST_FOREIGN))
-    most_misfit = _quantile(misfit, weights, ANSWERED)
+    most_foreign = float(np.clip(_quantile(foreign, weights, FAMILIAR), LEAST_FOREIGN, MOST_FOREIGN))
+    most_misfit = _quantile(misfit, weights, FITTING)
 
     def answered(some: Sequence[Trial]) -> tuple[Rows, Rows, np.ndarray]:
         kept = [(one.evidence.foreign <= most_foreign) & (one.evidence.misfit <= most_misfit) for one in some]
@@ -99,6 +99,7 @@ def limits_from(trials: Sequence[Trial], measured: Sequence[Trial] = ()) -> Limi
         misfit=round(most_misfit, 3),
         plus_minus=WIDEST,
         interval=tuple(np.round(interval, 3).tolist()),
+        strength=round(strength, 3),
     )
 
 

@@ -17,6 +17,7 @@ Weights = list[Rows]  # kernel and bias of the convolution, the dense layer, the
 
 FILTERS, KERNEL, UNITS = 3, 3, 36
 STEPS_AT_ONCE = 200
+DECAY = 3e-4  # on the dense weights, so that what the blends leave open does not depend on the seed
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ def _trainer(shapes: tuple[tuple[int, ...], ...], published: bool) -> tuple[list
         shares = tf.where(fractions > 0, amounts, tf.nn.relu(amounts)) / tf.maximum(total, 0.5)
         error = tf.reduce_sum(tf.sqrt(tf.square(shares - fractions) + 1e-4), axis=1) / 2
         error += 0.2 * tf.square(total[:, 0] - 1)
-        return tf.reduce_mean(error * readable + 0.2 * entropy)
+        return tf.reduce_mean(error * readable + 0.2 * entropy) + DECAY * tf.reduce_sum(tf.square(dense))
 
     def run(features: Any, targets: Any, rates: Any, centre: Any) -> Any:
         def step(number: Any, total: Any) -> tuple[Any, Any]:

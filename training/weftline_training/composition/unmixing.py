@@ -45,8 +45,10 @@ def learn_fabrics(swatches: Swatches, known: Fabrics | None = None) -> Fabrics:
     weights = np.square(spread[:, 0] / spread.mean()) + 0.01
     means = _solve(fractions, middle / spread * (anchor.std() if known else 1), weights, anchor)
     for _ in range(ROUNDS):
-        fits = _fit(layers, _predicted(fractions, means), nm)
-        means = _solve(fractions, fits.absorption, fits.weights, anchor)
+        expected = _predicted(fractions, means)
+        fits = _fit(layers, expected, nm)
+        # Continued, a swatch leaves no step in the mean where its sensor's range ends.
+        means = _solve(fractions, expected + _held(fits.absorption - expected), fits.weights, anchor)
         means -= np.nanmin(means, axis=1, keepdims=True)
         means *= _scales(means, fits, fractions, labelled, len(anchor))[:, None]
     fits = _fit(layers, _predicted(fractions, means), nm)
@@ -61,6 +63,8 @@ def learn_fabrics(swatches: Swatches, known: Fabrics | None = None) -> Fabrics:
             means[place] = _continued(np.where(unseen, np.nan, means[place]), anchor[place])
             ways = np.vstack([ways, known.variations[place, 1:], (means[place] - anchor[place]) / 2])
         elif len(relatives := _relatives(swatches, fibre, means[place])):
+            if shares.sum() < 3:  # the faint C-H band of so few says less of the strength than their relatives do
+                means[place] *= np.nanstd(relatives.mean(axis=0) + 0 * means[place]) / np.nanstd(means[place])
             means[place] = _continued(means[place], relatives.mean(axis=0))
             differences = relatives - means[place]
             means[place] += differences.mean(axis=0) / (1 + shares.sum() ** 2)

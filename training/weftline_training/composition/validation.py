@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from weftline.preprocess import Rows
+from weftline.model.doubt import Outliner
+from weftline.preprocess import Axis, Block, Rows
 from weftline.simulated.fabrics import Fabrics
-from weftline_training.composition.examples import measured, mixed, seen_through
+from weftline_training.composition.conditions import recorded
+from weftline_training.composition.examples import Examples, measured, mixed, seen_through
 from weftline_training.composition.limits import Trial
 from weftline_training.composition.mixing import Ranged
 from weftline_training.composition.swatches import Swatches
 from weftline_training.composition.unmixing import per_mass
 from weftline_training.method import Prediction
 
-BLENDS_A_FOLD = 6000
+BLENDS_A_FOLD, BLANKS = 6000, 2000
 
 
 @dataclass
@@ -33,14 +35,19 @@ class Validation:
         rng: np.random.Generator,
         pattern: Rows | None = None,
     ) -> None:
-        """Try a network on the means of held-out swatches, and on blends of them. `fabrics` has seen all swatches."""
-        nm, block = held_out.nm, network.block
-        covering = held_out.take(held_out.labelled).covering(block)
-        if len(covering.specimen):
-            self.specimens.append(network.trial(seen_through(measured(covering), nm, block)))
-            self.names.append(covering.specimen)
+        """Try a network on held-out swatches that cover its range, and on blends of them. `fabrics` has seen all."""
+        nm, block, held_out = held_out.nm, network.block, held_out.take(held_out.labelled).means()
+        self.specimens.append(network.trial(seen_through(measured(held_out), nm, block)))
+        self.names.append(held_out.specimen)
         blends = mixed(fabrics, BLENDS_A_FOLD, rng, parents=per_mass(held_out.without(pattern), fabrics))
         self.blends.append(network.trial(seen_through(blends, nm, block, rng, pattern)))
+
+
+def blank_strength(nm: Axis, block: Block, rng: np.random.Generator) -> float:
+    """The strength of the bands that four in five simulated instruments stay below on a surface that has none."""
+    values = recorded(np.full((BLANKS, len(nm)), 0.6, np.float32), nm, rng)
+    blanks = Examples(values, np.ones((BLANKS, 1), np.float32), np.zeros(BLANKS, bool))
+    return float(np.quantile(Outliner(block)(seen_through(blanks, nm, block, rng).values).strength, 0.8))
 
 
 def pooled(validations: Sequence[Validation], fibres: tuple[str, ...]) -> Prediction:
