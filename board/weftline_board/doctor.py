@@ -22,7 +22,7 @@ from weftline.model import Model
 from weftline.reporting.broker import Broker
 from weftline.reporting.link import Connection, explain
 from weftline_board import config as configs
-from weftline_board import vitals
+from weftline_board import state, vitals
 from weftline_board.camera import Check, GigeSource, check_camera, check_running
 from weftline_board.camera.config import load_profile
 from weftline_board.camera.formats import FORMATS
@@ -35,7 +35,6 @@ from weftline_board.station.references import FieldReferences
 from weftline_board.station.station import Station
 from weftline_board.station.verification import Verification
 from weftline_board.updates.loadout import load_model
-from weftline_board.vitals import check
 
 _TRIAL_LINES, _TRIAL_S = 512, 1.0
 _COVERED = {"broker", "camera", "references", "verify", "disk", "temperature", "throttling"}  # alarms that are checks
@@ -63,11 +62,11 @@ def examine_running(station: Station) -> list[Check]:
         checks += check_running(sensor.camera)
     figures = health.of(station)
     alarms = {alarm.name: alarm.message for alarm in figures.alarms}
-    checks.append(check("loop", station.advancing, f"The station is {station.state}.", "Restart the process."))
+    checks.append(Check.of("loop", station.advancing, f"The station is {station.state}.", "Restart the process."))
     checks.append(_model(config)[0])
     if config.mqtt:
         found = alarms.get("broker", f"{config.mqtt.url}; {figures.outbox_waiting} records wait.")
-        checks.append(check("broker", bool(figures.broker_connected), found, "See [mqtt] in docs/config.md."))
+        checks.append(Check.of("broker", bool(figures.broker_connected), found, "See [mqtt] in docs/config.md."))
     if isinstance(sensor, LiveBelt):
         lack = alarms.get("references") or sensor.field.unfit_for_exposure(sensor.camera.exposure_ms)
         checks += _commissioning(config, sensor.field, lack, station.model)
@@ -98,7 +97,9 @@ def _source(config: Config) -> list[Check]:
         return check_camera(source)
     if isinstance(source, FolderSource):
         there = source.path.is_dir()
-        return [check("folder", there, f"{source.path} is {'there' if there else 'missing'}.", "Create or mount it.")]
+        return [
+            Check.of("folder", there, f"{source.path} is {'there' if there else 'missing'}.", "Create or mount it.")
+        ]
     if isinstance(source, CaptureSource):
         try:
             cube = open_capture(source.path, source.dark, source.white).cube
@@ -120,11 +121,11 @@ def _commissioning(config: Config, field: FieldReferences, lack: str | None, mod
     age_h = field.age_h() or 0
     found = lack or f"The white is from {field.white_time}, and has been in use for {age_h:.1f} h."
     fresh = not lack and age_h <= config.references.max_age_h
-    checks = [check("references", fresh, found, "On the running station's console: calibrate")]
+    checks = [Check.of("references", fresh, found, "On the running station's console: calibrate")]
     if model:
         failure = Verification(config.state_dir, config.verify).failure(field.optics, model)
         found = "Everything goes to review." if failure else "Known swatches read right."
-        checks.append(check("verify", not failure, found, f"On the console, {failure}"))
+        checks.append(Check.of("verify", not failure, found, f"On the console, {failure}"))
     return checks
 
 
@@ -138,7 +139,7 @@ def _broker(broker: Broker, client_id: str) -> Check:
 
 
 def _state_folder(folder: Path) -> Check:
-    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+    nearest = state.nearest(folder)
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:

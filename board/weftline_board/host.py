@@ -46,6 +46,7 @@ class Host:
         self._folder: Path | None = None
         self._folder_parts = ExitStack()
         self._leave, self._settled, self._ending = threading.Event(), threading.Event(), threading.Event()
+        self._settling = threading.Lock()
         self._alive_at = time.monotonic()
         self._watchdog = threading.Thread(target=self._feed_watchdog, name="watchdog", daemon=True)
 
@@ -69,6 +70,7 @@ class Host:
             raise
         finally:
             self._ending.set()
+            self._settled.set()
             _notify("STOPPING=1")
             if self._serial:
                 self._serial.close()
@@ -83,8 +85,9 @@ class Host:
     def restart(self, wait: bool = True) -> None:
         """Load the config again, and wait until there is a new station or a fault."""
         self._restarted = True
-        self._settled.clear()
-        self._leave_station()
+        with self._settling:
+            self._settled.clear()
+            self._leave_station()
         if wait:
             self._settled.wait(_RESTART_WITHIN_S)
 
@@ -162,7 +165,9 @@ class Host:
             self._alive_at = time.monotonic()
 
     def _settle(self) -> None:
-        self._settled.set()
+        with self._settling:
+            if not self._leave.is_set():  # else `restart` came while this one was starting, and waits for the next
+                self._settled.set()
         if self._watchdog.ident is None:
             _notify("READY=1")
             self._watchdog.start()

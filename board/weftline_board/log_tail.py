@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from weftline_board.state import write_whole
+from weftline.whole_file import write_whole
 
 FILE = "log.txt"
 KEPT = 500

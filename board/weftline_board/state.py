@@ -19,6 +19,11 @@ def folder_of(config: Path) -> Path:
     return config.parent / Path(str(settings.read(config).get("state_dir", DEFAULT_FOLDER))).expanduser()
 
 
+def nearest(folder: Path) -> Path:
+    """The folder, or before it is made the one that it will be made in."""
+    return next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+
+
 @contextmanager
 def opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -38,22 +43,3 @@ def claimed(folder: Path) -> Iterator[None]:
         except BlockingIOError:
             raise InputError(f"Another station is using {folder}. Stop it, or set another state_dir.") from None
         yield
-
-
-def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
-    """Replace a file so that a power cut leaves all of the old one or all of the new."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.unlink(missing_ok=True)
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if os.geteuid() == 0:  # under sudo: the station's own user must still be able to read it
-                owner = (path if path.exists() else path.parent).stat()
-                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    with opened(path.parent) as descriptor:
-        os.fsync(descriptor)

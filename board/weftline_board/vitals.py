@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from weftline_board.camera.checks import Check
+from weftline_board.state import nearest
 
 LEAST_FREE_MB = 200
 HOT_C = 80  # a Pi slows down from here
@@ -32,15 +33,17 @@ class Vitals(msgspec.Struct, frozen=True, kw_only=True):
             True: "Synchronised.",
         }
         return [
-            check(
+            Check.of(
                 "disk",
                 self.disk_free_mb >= LEAST_FREE_MB,
                 f"{self.disk_free_mb} MB are free for the state folder.",
                 "Delete recordings or other files, or use a larger card.",
             ),
-            check("temperature", (self.temperature_c or 0) < HOT_C, heat, "Fit a fan, or clean it."),
-            check("throttling", not self.throttled, slowed[self.throttled], "Check the power supply and the cooling."),
-            check(
+            Check.of("temperature", (self.temperature_c or 0) < HOT_C, heat, "Fit a fan, or clean it."),
+            Check.of(
+                "throttling", not self.throttled, slowed[self.throttled], "Check the power supply and the cooling."
+            ),
+            Check.of(
                 "clock",
                 self.clock_synchronised is not False,
                 clock[self.clock_synchronised],
@@ -49,12 +52,7 @@ class Vitals(msgspec.Struct, frozen=True, kw_only=True):
         ]
 
 
-def check(name: str, ok: bool, found: str, fix: str) -> Check:
-    return Check(name, ok, found, "" if ok else fix)
-
-
 def read(state_dir: Path, sysfs: Path = Path("/sys")) -> Vitals:
-    nearest = next(folder for folder in (state_dir.absolute(), *state_dir.absolute().parents) if folder.exists())
     millidegrees = _numbers(sysfs, "class/thermal/thermal_zone*/temp")
     limits = [flags & _PI_LIMITED_NOW for flags in _numbers(sysfs, "devices/platform/soc*/*firmware/get_throttled", 16)]
     limits += _numbers(sysfs, "class/hwmon/hwmon*/in0_lcrit_alarm")  # a Pi 5's under-voltage
@@ -63,7 +61,7 @@ def read(state_dir: Path, sysfs: Path = Path("/sys")) -> Vitals:
             limits += _numbers(kind.parent, "cur_state") if "cpufreq" in kind.read_text() else []
     clock = ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512))  # all zeros: it only reads
     return Vitals(
-        disk_free_mb=shutil.disk_usage(nearest).free // 10**6,
+        disk_free_mb=shutil.disk_usage(nearest(state_dir)).free // 10**6,
         memory_mb=round(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6, 1),
         temperature_c=max(millidegrees) / 1000 if millidegrees else None,
         throttled=any(limits) if limits else None,

@@ -233,32 +233,29 @@ def hosted():
         yield start
 
 
-@pytest.fixture(scope="session")
-def short_capture(tmp_path_factory):
-    """A Lumo folder of eight simulated pieces, from a small camera."""
-    folder = tmp_path_factory.mktemp("capture") / "belt-01"
-    camera = SimulatedCamera(np.linspace(936, 1720, 112), columns=320)
-    belt = SimulatedBelt.of_textiles(Model.load(), pieces=8, camera=camera)
+def _recorded(folder, pieces, columns):
+    camera = SimulatedCamera(np.linspace(936, 1720, 112), columns=columns)
+    belt = SimulatedBelt.of_textiles(Model.load(), pieces=pieces, camera=camera)
     with LumoWriter(folder, belt.wavelengths_nm, belt.references) as writer:
         for lines in belt:
             writer.write(lines.values)
     return folder
+
+
+@pytest.fixture(scope="session")
+def short_capture(tmp_path_factory):
+    """A Lumo folder of eight simulated pieces, from a small camera."""
+    return _recorded(tmp_path_factory.mktemp("capture") / "belt-01", 8, 320)
 
 
 @pytest.fixture(scope="session")
 def _small_capture(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("capture") / "belt-02"
-    camera = SimulatedCamera(np.linspace(936, 1720, 112), columns=128)
-    belt = SimulatedBelt.of_textiles(Model.load(), pieces=22, camera=camera)
-    with LumoWriter(folder, belt.wavelengths_nm, belt.references) as writer:
-        for lines in belt:
-            writer.write(lines.values)
-    return folder
+    return _recorded(tmp_path_factory.mktemp("capture") / "belt-02", 22, 128)
 
 
 @pytest.fixture
 def busy_belt(_small_capture, monkeypatch):
-    """A [source] for `hosted` that never ends: the same 22 pieces again and again, about 20 a second."""
+    """A [source] for `hosted` that never ends: the same 22 pieces again and again, about 18 a second."""
     once = Capture.__iter__
 
     def endlessly(capture):

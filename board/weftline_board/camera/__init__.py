@@ -14,8 +14,8 @@ Known without the camera:  `wavelengths_nm`, `exposure_ms`, `line_rate_hz` (None
 Never wait:                `fault` (None while the camera is up, else the cause and its fix), `identity`,
                            `counters`, and `position`: the line under the camera now, which is ahead of the lines
                            yielded when the caller lags, and None while it is unknown. Outputs go by `position`.
-Wait for the camera, for seconds if it has just vanished, and may be called from any thread:
-                           `set_shutter(closed=...)` and `set_exposure(ms)`. They raise CameraError, an InputError.
+Waits for the camera, for seconds if it has just vanished, and may be called from any thread:
+                           `set_shutter(closed=...)`. It raises CameraError, an InputError.
 
 For `doctor`, `check_camera(source)` opens a camera that no station is using, and `check_running(camera)` judges
 one that is being read. Both give a list of `Check`.

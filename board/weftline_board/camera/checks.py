@@ -32,6 +32,10 @@ class Check:
     found: str
     fix: str = ""  # empty when ok
 
+    @classmethod
+    def of(cls, name: str, ok: bool, found: str, fix: str) -> "Check":
+        return cls(name, ok, found, "" if ok else fix)
+
 
 def check_camera(source: GigeSource, seconds: float = 2.0) -> list[Check]:
     """Open a camera that nothing else is using, and read it for a while."""
@@ -68,20 +72,20 @@ def check_link(link: Link, pixel_format: PixelFormat, frame_bytes: int, packet_b
     ]
     remedy = ", or ".join(remedies)
     return [
-        _check(
+        Check.of(
             "link speed",
             speed is None or needed_mbit <= speed * MOST_OF_LINK,
             f"The camera needs {needed_mbit:.0f} Mbit/s; {link.interface} "
             + (f"carries {speed}." if speed else "does not report its speed."),
             f"{remedy[0].upper()}{remedy[1:]}.",
         ),
-        _check(
+        Check.of(
             "link MTU",
             link.mtu > STANDARD_MTU or packets * rate <= MOST_SMALL_PACKETS_HZ,
             f"The MTU of {link.interface} is {link.mtu}: {packets * rate:.0f} packets/s of {packet_bytes} bytes.",
             f"Run: sudo ip link set {link.interface} mtu 9000",
         ),
-        _check(
+        Check.of(
             "socket buffer",
             link.socket_buffer_bytes >= min(frame_bytes * max(rate * LEAST_BUFFER_S, 4), SOCKET_BUFFER_BYTES),
             f"The socket buffer of {link.socket_buffer_bytes / 1e6:.1f} MB holds "
@@ -118,11 +122,7 @@ def _frames(camera: GigeCamera, counted: Counters) -> Check:
         fix = "The board falls behind. Lower line_rate_hz, or stop other programs."
     else:
         fix = "Packets are lost on the way. Mend any link check that fails, then try another cable, without a switch."
-    return _check("frames", lost <= MOST_LOST * counted.lines, f"{counted.lines} lines came, {lost} were lost.", fix)
-
-
-def _check(name: str, ok: bool, found: str, fix: str) -> Check:
-    return Check(name, ok, found, "" if ok else fix)
+    return Check.of("frames", lost <= MOST_LOST * counted.lines, f"{counted.lines} lines came, {lost} were lost.", fix)
 
 
 def _failed(name: str, error: InputError) -> Check:

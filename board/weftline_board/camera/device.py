@@ -52,13 +52,13 @@ class Device:
             self.close()
             raise
 
-    def configure(self, pixel_format: PixelFormat, exposure_ms: float) -> int:
+    def configure(self, pixel_format: PixelFormat) -> int:
         """Write every setting. Returns the size of the packets that the camera will send."""
         arv, source, profile = self._arv, self._source, self._profile
         self.execute("AcquisitionStop")  # it may still be sending to a station that was killed
         self.write({"PixelFormat": pixel_format.name}, "Choose another `pixel_format`.")
         self.write(profile.features(source))
-        self.configure_timing(exposure_ms)
+        self._configure_timing()
         arv.gv_device_set_stream_options(self.handle, PLAIN_SOCKET)
         arv.gv_device_set_packet_size_adjustment(self.handle, KEEP_PACKET_SIZE)
         wanted = source.packet_bytes or min(profile.packet_bytes, self.link.mtu // 4 * 4)
@@ -69,19 +69,6 @@ class Device:
             )
         arv.gv_device_set_packet_size(self.handle, wanted)
         return int(arv.gv_device_get_packet_size(self.handle))
-
-    def configure_timing(self, exposure_ms: float) -> None:
-        source, profile = self._source, self._profile
-        if source.trigger == "free":
-            # Each of exposure and rate limits the other, so the old exposure must be out of the way first.
-            self.write({profile.exposure_us: self._bounds(profile.exposure_us)[0]})
-            self._write_number(profile.line_rate_hz, "line_rate_hz", source.line_rate_hz, 1)
-        self.set_exposure(exposure_ms)
-
-    def set_exposure(self, exposure_ms: float) -> None:
-        self._write_number(self._profile.exposure_us, "exposure_ms", exposure_ms, 1000)
-        if self._source.trigger == "free":  # some cameras slow down to make room for an exposure
-            self._confirm(self._profile.line_rate_hz, "line_rate_hz", self._source.line_rate_hz, 1)
 
     def write(self, features: Features, fix: str = "Correct the camera's profile or [source.features].") -> None:
         for name, value in features.items():
@@ -106,6 +93,16 @@ class Device:
 
     def close(self) -> None:
         self._arv.unref(self.handle)
+
+    def _configure_timing(self) -> None:
+        source, profile = self._source, self._profile
+        if source.trigger == "free":
+            # Each of exposure and rate limits the other, so the old exposure must be out of the way first.
+            self.write({profile.exposure_us: self._bounds(profile.exposure_us)[0]})
+            self._write_number(profile.line_rate_hz, "line_rate_hz", source.line_rate_hz, 1)
+        self._write_number(profile.exposure_us, "exposure_ms", source.exposure_ms, 1000)
+        if source.trigger == "free":  # some cameras slow down to make room for an exposure
+            self._confirm(profile.line_rate_hz, "line_rate_hz", source.line_rate_hz, 1)
 
     def _identify(self, address: str) -> Identity:
         vendor, model, serial = (

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 
@@ -86,18 +85,6 @@ class GigeCamera:
             self._move_shutter(self._connected(), closed)
             self._shutter_closed = closed
 
-    def set_exposure(self, exposure_ms: float) -> None:
-        """References that were taken at another exposure no longer apply."""
-        with self._control:
-            device = self._connected()
-            try:
-                device.set_exposure(exposure_ms)
-            except CameraError:
-                with suppress(CameraError):
-                    device.configure_timing(self.exposure_ms)
-                raise
-            self.exposure_ms = exposure_ms
-
     def close(self) -> None:
         self._closed.set()
         self._keeper.join()
@@ -134,7 +121,7 @@ class GigeCamera:
         stream = None
         try:
             self._accept(device.identity)
-            self.packet_bytes = packet_bytes = device.configure(self.pixel_format, self.exposure_ms)
+            self.packet_bytes = packet_bytes = device.configure(self.pixel_format)
             self._move_shutter(device, self._shutter_closed)
             self._closed.wait(self.shutter_travel_s)
             first = self._resume_line()

@@ -58,9 +58,8 @@ class Stream:
         self._packing = pixel_format.packing
         self._counters = counters
         self._overruns_before = counters.overrun_frames
-        memory = mmap.mmap(
-            -1, buffers * self._frame_bytes, mmap.MAP_PRIVATE
-        )  # the heap would keep it after a reopening
+        # Mapped, since the heap would keep it after a reopening.
+        memory = mmap.mmap(-1, buffers * self._frame_bytes, mmap.MAP_PRIVATE)
         ring = np.frombuffer(memory, np.uint8).reshape(buffers, bands, -1)
         self._ring = ring.view(np.uint16) if pixel_format.wire_bits == 16 else ring
         self._handle = arv.device_create_stream(device.handle, None, None)

@@ -14,9 +14,9 @@ def command(bundle: Path, key_path: Path) -> None:
     """Sign a bundle in place, for stations that have the public key. Its id stays the same."""
     from weftline.model import Model
     from weftline.terminal import plain
+    from weftline.whole_file import write_whole
     from weftline_board.remote import bundles
     from weftline_board.remote.keys import SecretKey, fingerprint
-    from weftline_board.state import write_whole
 
     secret, model = SecretKey.load(key_path), Model.load(bundle)
     try:

@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 
 from weftline.errors import InputError
-from weftline_board.state import write_whole
+from weftline.whole_file import write_whole
 
 log = logging.getLogger(__name__)
 

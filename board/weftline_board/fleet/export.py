@@ -12,6 +12,7 @@ from pathlib import Path
 
 from weftline.files.cells import as_text
 from weftline.records import REVIEW
+from weftline.whole_file import write_whole
 from weftline_board.fleet import gaps
 from weftline_board.fleet.shifts import Shift, Shifts
 from weftline_board.fleet.tally import Tally, pieces
@@ -38,15 +39,8 @@ class Export:
         writer.writerows(map(self._cell, row) for row in self._rows(database, start, end, missing))
         if out is None:
             sys.stdout.buffer.write(text.getvalue().encode())
-            return missing
-        unfinished = out.with_name(f".{out.name}.part")
-        try:
-            unfinished.write_bytes(text.getvalue().encode("utf-8-sig"))  # without the mark, Excel garbles accents
-            unfinished.replace(out)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(out)) from error
-        finally:
-            unfinished.unlink(missing_ok=True)
+        else:
+            write_whole(out, text.getvalue().encode("utf-8-sig"))  # without the mark, Excel garbles accents
         return missing
 
     def _rows(

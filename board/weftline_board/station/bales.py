@@ -14,9 +14,9 @@ from weftline.errors import InputError, suggest
 from weftline.records import Record, now
 from weftline.reporting.alarms import Alarms
 from weftline.reporting.outbox import Outbox
+from weftline.whole_file import write_whole
 from weftline_board.changes import Changes
 from weftline_board.outputs.orders import Order, Receipt
-from weftline_board.state import write_whole
 
 log = logging.getLogger(__name__)
 

@@ -91,7 +91,7 @@ def of(station: Station) -> Health:
 def speed_check(sustains: float, needs: float | None) -> Check:
     found = f"This board sustains {sustains:.0f} lines/s" + (f"; your camera needs {needs:.0f}." if needs else ".")
     fix = f"Lower line_rate_hz to {sustains / HEADROOM:.0f}, stop other programs, or check the cooling."
-    return vitals.check("speed", sustains >= HEADROOM * (needs or 0), found, fix)
+    return Check.of("speed", sustains >= HEADROOM * (needs or 0), found, fix)
 
 
 def raise_alarms(station: Station) -> None:

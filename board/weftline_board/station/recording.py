@@ -2,8 +2,8 @@
 
 import re
 import shutil
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -42,6 +42,14 @@ class _Buffer:
             self._overflowed = self.queue.qsize() * lines.values.nbytes > _BUFFER_BYTES and self.queue.qsize() > 8
             self.queue.put(None if self._overflowed else Lines(lines.first, lines.values.copy(), lines.packing))
 
+    def taken(self, enough: Callable[[], bool]) -> Iterator[Lines | None]:
+        """Up to the lines that had passed when it was enough. None stands for an overflow."""
+        while not enough():
+            with suppress(Empty):
+                yield self.queue.get(timeout=0.1)
+        for _ in range(self.queue.qsize()):
+            yield self.queue.get()
+
 
 def record(
     belt: Belt, folder: Path, quota_bytes: float, enough: Callable[[], bool], **header: object
@@ -60,11 +68,7 @@ def record(
         closing(LumoWriter(folder, belt.wavelengths_nm, references, belt.settings, **header)) as writer,
         belt.tapped(buffer),
     ):
-        while not (cut_short or enough()):
-            try:
-                lines = buffer.queue.get(timeout=0.1)
-            except Empty:
-                continue
+        for lines in buffer.taken(enough):
             if lines is None:
                 cut_short = "the disk is slower than the camera"
                 break
@@ -82,6 +86,8 @@ def record(
                     writer.write(values[:1])
                 if len(values) + gap > 0:
                     writer.write(values[max(-gap, 0) :])
+            if cut_short:
+                break
     if not writer.lines:
         shutil.rmtree(folder)
         raise InputError("No lines arrived, so nothing was recorded.")

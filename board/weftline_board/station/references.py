@@ -18,8 +18,8 @@ from weftline.belt.lines import References
 from weftline.belt.references import check, check_clean, lit_columns
 from weftline.errors import InputError
 from weftline.records import now
+from weftline.whole_file import write_whole
 from weftline_board.config import ReferenceLimits
-from weftline_board.state import write_whole
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import msgspec
 
 from weftline.records import REVIEW, Record
 from weftline.reporting.pictures import Picture, picture_of
-from weftline_board.state import write_whole
+from weftline.whole_file import write_whole
 from weftline_board.station.findings import Finding
 
 FILE = "review.jsonl"

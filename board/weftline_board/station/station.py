@@ -20,7 +20,7 @@ from weftline.reporting.link import Link
 from weftline.reporting.outbox import Outbox
 from weftline.reporting.pictures import Pictures
 from weftline.reporting.requests import Request
-from weftline_board import state
+from weftline.whole_file import write_whole
 from weftline_board.camera import GigeSource
 from weftline_board.changes import Changes
 from weftline_board.config import Config, FolderSource
@@ -171,7 +171,7 @@ class Station:
         self.paused = True
         self.outputs.safe()
         self.sensor.look_after()
-        state.write_whole(self._pause_file, b"")
+        write_whole(self._pause_file, b"")
 
     def resume(self) -> None:
         self._pause_file.unlink(missing_ok=True)
@@ -203,8 +203,10 @@ class Station:
                 self._take_order()
                 self.bales.look_after()
                 self.alarms.set("outputs", self.outputs.fault)
-                if self.link and (current := self.state) != announced:
-                    self.link.announce(announced := current)
+                if (current := self.state) != announced:
+                    log.info("Its state is: %s.", announced := current)
+                    if self.link:
+                        self.link.announce(current)
                 connected = self.link is not None and self.link.connected
                 if time.monotonic() >= health_due or connected > was_connected:
                     health_due = time.monotonic() + self.config.health_every_s

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,12 +16,12 @@ from numpy.typing import NDArray
 from weftline.bins import Bins
 from weftline.decide import decide
 from weftline.errors import InputError, suggest
-from weftline.fibres import eu_name
+from weftline.fibres import parse_composition
 from weftline.model import Model
 from weftline.records import Record, now
 from weftline.terminal import finding as described
+from weftline.whole_file import write_whole
 from weftline_board.config import VerifyLimits
-from weftline_board.state import write_whole
 from weftline_board.station.findings import Finding
 
 log = logging.getLogger(__name__)
@@ -46,17 +45,15 @@ class Swatch:
             if label not in model.classifiers[name]:
                 raise InputError(f"{name} has no class {label!r}. {suggest(label, model.classifiers[name])}")
         rest = " ".join(word for word, (name, _, _) in zip(words, pairs, strict=True) if name not in labels)
-        fibres = [eu_name(name) for name in re.findall(r"[^\W\d]+", rest)]
-        percents = [float(number.replace(",", ".")) for number in re.findall(r"\d+(?:[.,]\d+)?", rest)]
-        percents = percents or [100.0] * len(fibres)
-        for fibre in fibres:
+        composition = parse_composition(rest) if rest else {}
+        for fibre in composition:
             if fibre not in model.fibres:
                 raise InputError(f"{model.id} does not measure {fibre!r}. {suggest(fibre, model.fibres)}")
-        whole = len(set(fibres)) == len(fibres) == len(percents) and abs(sum(percents) - 100) <= 0.5
-        if not (whole if model.fibres else labels):
+        swatch = cls({fibre: percent for fibre, percent in composition.items() if percent}, labels)
+        if not swatch.can_test(model):
             example = "cotton, or: verify polyester=65 cotton=35" if model.fibres else "CLASSIFIER=CLASS"
             raise InputError(f"Say what the whole swatch is, such as: verify {example}")
-        return cls({fibre: percent for fibre, percent in zip(fibres, percents, strict=True) if percent}, labels)
+        return swatch
 
     @property
     def name(self) -> str:

@@ -9,8 +9,8 @@ from typing import Literal
 import msgspec
 
 from weftline.errors import InputError
+from weftline.whole_file import write_whole
 from weftline_board import config_file
-from weftline_board.state import write_whole
 from weftline_board.updates.shelf import Shelf, is_same
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from weftline.errors import InputError
 from weftline.model.bundle import MOST_BYTES, MOST_FILE_BYTES, read
-from weftline_board.state import write_whole
+from weftline.whole_file import write_whole
 from weftline_board.vitals import LEAST_FREE_MB
 
 _SPARE = 4  # of the files that nothing names yet, such as the uploads of the next change

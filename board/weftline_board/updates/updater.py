@@ -13,9 +13,9 @@ import msgspec
 
 from weftline.errors import InputError
 from weftline.model import Model
+from weftline.whole_file import write_whole
 from weftline_board import config_file
 from weftline_board.changes import ITSELF
-from weftline_board.state import write_whole
 from weftline_board.updates.history import History, Pending, Version, checksum
 from weftline_board.updates.loadout import Loadout, reopened
 from weftline_board.updates.report import Report

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from weftline.errors import InputError
 from weftline.model.card import Card
 from weftline.model.classifier import ClassifierEntry
 from weftline.model.composition import CompositionEntry
+from weftline.whole_file import write_whole
 
 VERSION = 1
 MANIFEST = "manifest.json"
@@ -66,16 +66,9 @@ class Bundle:
 
     def save(self, path: Path) -> None:
         """Write all of it or nothing."""
-        data, partial = self.to_bytes(), path.with_name(f".{path.name}.{os.getpid()}")
+        content = self.to_bytes()
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(path, content)
 
 
 def read(path: Path) -> bytes:

@@ -72,7 +72,7 @@ def test_the_position_runs_ahead_of_a_reader_that_lags(simulator, recorded, read
     assert_in_step(reader.lines, recorded)
 
 
-def test_shutter_tile_lamp_and_exposure(simulator, read):
+def test_shutter_tile_and_lamp(simulator, read):
     reader = read(simulator.source)
     camera = reader.camera
     simulator.tell("white")
@@ -80,13 +80,9 @@ def test_shutter_tile_lamp_and_exposure(simulator, read):
     camera.set_shutter(closed=True)
     reader.until_level(200)
     camera.set_shutter(closed=False)
-    camera.set_exposure(0.5)
-    reader.until_level(1600)
-    with pytest.raises(CameraError, match="exposure_ms"):
-        camera.set_exposure(2)  # longer than a line
-    assert camera.exposure_ms == 0.5
+    reader.until_level(3000)
     simulator.tell("lamp 0.5")
-    reader.until_level(900)
+    reader.until_level(1600)
 
 
 def test_a_camera_that_vanishes_comes_back_with_its_settings(simulator, read):
@@ -94,8 +90,6 @@ def test_a_camera_that_vanishes_comes_back_with_its_settings(simulator, read):
     camera = reader.camera
     simulator.tell("white")
     reader.until_level(3000)
-    camera.set_exposure(0.5)
-    reader.until_level(1600)
     simulator.tell("unplug")
     reader.until(lambda: camera.fault and camera.position is None)
     assert "power and cable" in camera.fault
@@ -106,7 +100,7 @@ def test_a_camera_that_vanishes_comes_back_with_its_settings(simulator, read):
     simulator.tell("plug")
     reader.more(50)
     assert min(number for number in reader.lines if number > last) > last + 800  # the belt ran on
-    reader.until_level(1600)
+    reader.until_level(3000)  # with the exposure that it starts with, the tile would be clipped
     assert (camera.fault, camera.counters.reopenings) == (None, 1)
 
 

@@ -123,7 +123,7 @@ def test_a_station_is_commissioned_and_sorts(
     assert until(lambda: plc.pieces.get(piece["id"])) == (1, piece["lines"])
     replayed = json.loads(weftline("scan", "--json", re.sub(r"\s", "", folder)).stdout.splitlines()[-1])
     assert [line + int(first) for line in replayed["lines"]] == piece["lines"]
-    assert replayed["bin"] == piece["bin"]
+    assert replayed["bin"] == piece["bin"], (replayed, piece)
     assert replayed["composition"] == pytest.approx(piece["composition"], abs=0.5)
     assert "Fired" in technician.type("eject wool")
 

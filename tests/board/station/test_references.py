@@ -124,7 +124,7 @@ def test_a_swatch_as_people_type_it(model, typed):
     assert Swatch.parse(typed.split(), model).name == "cotton=35 polyester=65"
 
 
-@pytest.mark.parametrize("typed", ["cotton=60", "cotton polyester", "cotton=50 cotton=50", "silk", "100"])
+@pytest.mark.parametrize("typed", ["cotton=60", "cotton polyester", "cotton=50 wool", "silk", "100"])
 def test_a_swatch_that_is_unclear_is_refused(model, typed):
     with pytest.raises(InputError):
         Swatch.parse(typed.split(), model)

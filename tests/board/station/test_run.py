@@ -12,6 +12,7 @@ import pytest
 from weftline import records
 from weftline.errors import InputError
 from weftline_board import config
+from weftline_board.host import Host
 from weftline_board.station import station as station_module
 
 EXAMPLES = sorted((Path(__file__).parents[3] / "board/examples").glob("*.toml"))
@@ -96,11 +97,29 @@ def test_a_running_station_from_outside(weftline, start_station, write_config, m
 
     station.kill()
     subscriber.wait("status", state="offline")
-    station = start_station(path)
-    subscriber.wait("status", 2, state="sorting")
+    before, station = len(subscriber.wait("status", state="sorting")), start_station(path)
+    subscriber.wait("status", before + 1, state="sorting")
     station.send_signal(signal.SIGTERM)
     assert station.wait() == 0
     subscriber.wait("status", state="stopped")
+
+
+def test_a_restart_during_a_start_returns_with_the_station_after_it(write_config, until):
+    host, stations, asked = Host(write_config(ENDLESS)), [], []
+
+    def on_start(station):
+        stations.append(station)
+        if len(stations) == 1:
+            threading.Thread(target=lambda: asked.append(host.restart() or host.station)).start()
+            station.stopping.wait()
+
+    host.on_start.append(on_start)
+    (running := threading.Thread(target=host.run)).start()
+    try:
+        assert until(lambda: asked) == stations[1:2]
+    finally:
+        host.stop()
+        running.join()
 
 
 def test_the_watchdog_is_fed_only_while_the_loop_turns(hosted, write_config, until, monkeypatch):

@@ -1,6 +1,5 @@
 """The simulated camera at work: it sends lines on time, answers its driver, and does what its user types."""
 
-import math
 import os
 import re
 import select
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weftline.errors import InputError, suggest
-from weftline.fibres import eu_name
+from weftline.fibres import parse_composition
 from weftline_board.camera.simulator.registers import Registers
 from weftline_board.camera.simulator.scene import Scene
 from weftline_board.camera.simulator.wire import Wire
@@ -84,9 +83,9 @@ class Rig:
             case ["white"]:
                 scene.show_white()
             case ["swatch", *words]:
-                scene.show_swatch(self._swatch(_composition(" ".join(words))))
+                scene.show_swatch(self._swatch(parse_composition(" ".join(words))))
             case ["pass", *words]:
-                scene.pass_swatch(self._swatch(_composition(" ".join(words))))
+                scene.pass_swatch(self._swatch(parse_composition(" ".join(words))))
             case ["lamp", level] if re.fullmatch(r"\d{1,2}(\.\d+)?", level):
                 scene.lamp = float(level)
             case ["stop" | "start" as word]:
@@ -138,11 +137,3 @@ def _read(descriptor: int) -> bytes:
         return os.read(descriptor, 4096)
     except OSError:  # a terminal, while this runs in the background
         return b""
-
-
-def _composition(text: str) -> dict[str, float]:
-    part = r"([a-z]+)(?:[ =]+(\d+(?:\.\d+)?)%?)?[ ,]*"
-    shares = {eu_name(fibre): float(percent or 100) for fibre, percent in re.findall(part, text)}
-    if re.sub(part, "", text) or not math.isclose(sum(shares.values()), 100, abs_tol=0.5):
-        raise InputError("Give percentages that add up to 100, such as: cotton=60 polyester=40")
-    return shares

@@ -1,0 +1,98 @@
+"""What each release stored opens whole. Its folder is never changed: a later format needs a migration."""
+
+import json
+import shutil
+import threading
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import weftline
+from weftline.errors import InputError
+from weftline.model.network import array_bytes, read_array
+from weftline.reporting.alarms import Alarms
+from weftline.reporting.outbox import Outbox
+from weftline_board import config
+from weftline_board.console.pin import Pin
+from weftline_board.host import Host
+from weftline_board.station import reviewed
+from weftline_board.station.belt import references_id
+from weftline_board.station.references import FieldReferences, Setup
+from weftline_board.station.verification import Verification
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def folder(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "station")
+
+
+@pytest.fixture
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
+
+
+def test_the_first_release_is_here():
+    assert RELEASES[0].name == "0.1.0"
+
+
+def test_the_bundle_and_bins_give_the_same_answers(folder, expected):
+    found = weftline.identify(*sorted(folder.glob("in/*")), model=folder / "model.zip", bins=folder / "bins.toml")
+    by_name = {record.specimen: record for record in found}
+    assert len(by_name) == len(expected["records"])
+    for old in expected["records"]:
+        new = by_name[old["specimen"]]
+        assert (new.model, new.status, new.bin, new.labels) == (old["model"], old["status"], old["bin"], old["labels"])
+        assert new.composition == (old["composition"] and pytest.approx(old["composition"], abs=1.5))
+
+
+def test_a_bundle_that_does_not_give_its_known_answers_is_refused(folder):
+    bundle = weftline.Model.load(folder / "model.zip").bundle
+    name = next(name for name in bundle.files if name.endswith("/probabilities.npy"))
+    wrong = array_bytes(np.roll(read_array(bundle.files[name]), 1, axis=1))
+    with pytest.raises(InputError, match="known answers"):
+        weftline.Model.of(replace(bundle, files=bundle.files | {name: wrong}))
+
+
+def test_the_outbox_gives_every_record(folder, expected):
+    alarms = Alarms()
+    with closing(Outbox(folder / "state/outbox.db", alarms)) as outbox:
+        *pieces, bale = outbox.oldest(100, 0)
+    assert [json.loads(piece.json) for piece in pieces] == expected["records"]
+    assert (bale.topic, json.loads(bale.json)["id"]) == ("bale", expected["bale"]) and not alarms.active()
+
+
+def test_references_swatches_and_review_spectra(folder, expected):
+    loaded, state = config.load(folder / "station.toml"), folder / "state"
+    field = FieldReferences(state, loaded.references)
+    assert field.unfit_for(Setup("1", 56, 32, 4095, 4.0, 936.0, 1720.0)) is None
+    assert references_id(field.references) == expected["references"] and field.drift(0.08) == pytest.approx(-0.2)
+    [trial] = Verification(state, loaded.verify).trials
+    assert (trial.optics, trial.failure) == (field.optics, None)
+    in_review = [record for record in expected["records"] if record["bin"] == "review"]
+    assert [piece.record.id for piece in reviewed.read(state)] == [record["id"] for record in in_review]
+
+
+def test_the_station_goes_on_from_its_config_pin_lot_and_history(folder, expected):
+    Pin(folder / "station.toml").check("2468", "a test")
+    host = Host(folder / "station.toml")
+    (running := threading.Thread(target=host.run)).start()
+    try:
+        while not (station := host.station):
+            assert running.is_alive()
+            time.sleep(0.02)
+        assert (station.config.name, station.model.id) == ("line-3", expected["records"][0]["model"])
+        assert station.config.remote.keys and station.bins.names == ["synthetic", "review"]
+        assert (station.bales.ledger.lot, station.bales.ledger.closed[-1].id) == ("Köln 12", expected["bale"])
+        assert station.outbox.waiting == len(expected["records"]) + 1 and station.outbox.mark("file/a.csv")
+        assert host.changes.latest(9)[0].change.startswith("runs config")
+        host.updater.roll_back()
+        assert "polycotton" in station.bins.names
+    finally:
+        host.stop()
+        running.join()
