@@ -48,6 +48,7 @@ def test_the_bundle_and_bins_give_the_same_answers(folder, expected):
     for old in expected["records"]:
         new = by_name[old["specimen"]]
         assert (new.model, new.status, new.bin, new.labels) == (old["model"], old["status"], old["bin"], old["labels"])
+        assert [region.labels for region in new.regions] == [region["labels"] for region in old["regions"]]
         assert new.composition == (old["composition"] and pytest.approx(old["composition"], abs=1.5))
 
 

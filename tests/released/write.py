@@ -49,8 +49,8 @@ BINS = 'version = 1\n[[bin]]\nname = "synthetic"\nmin = { polyester = 80 }\nmax 
 def write_bundle(folder, scratch):
     """A composition model and a classifier, signed; and a few spectra for them to read."""
     for line in (
-        "simulate table composition --specimens 4 --spectra 3 --out a.csv",
-        "train a.csv --method pls --bands 24 --out a.zip",
+        "simulate table composition --specimens 12 --spectra 4 --out a.csv",
+        "train a.csv --method pls --bands 64 --out a.zip",
         "simulate table cashmere --specimens 6 --spectra 2 --out b.csv",
         "train b.csv --method svm --bands 24 --out b.zip",
     ):

@@ -3,6 +3,7 @@ import json
 import os
 import time
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -135,6 +136,20 @@ def test_a_fused_model_waits_for_each_of_its_sensors(hosted, watched, tmp_path, 
         piece = subscriber.wait("piece", count)[count - 1]
         assert (piece["specimen"], piece["simulated_model"]) == (name, True)
         assert piece["bin"] == nir.columns["label"][nir.specimen == name][0]
+
+
+def test_a_folder_has_a_shadow_and_changes_its_model(hosted, watched, save, tmp_path, mosquitto):
+    bundle, subscriber = Model.load().bundle, mosquitto.subscriber()
+    blind = msgspec.structs.replace(bundle.composition, darkest=9.0)
+    dataclasses.replace(bundle, name="blind", composition=blind).save(tmp_path / "blind.zip")
+    host = hosted(watched({"shadow": "blind.zip"}))
+    save(tmp_path / "in/a.csv", a="polyester")
+    [told], [first] = subscriber.wait("shadow"), subscriber.wait("piece")
+    assert (told["id"], told["live"]["bin"], told["shadow"]["bin"]) == (first["id"], "polyester", "review")
+    host.updater.change({"model": "blind.zip", "health_every_s": "30"})
+    save(tmp_path / "in/b.csv", b="polyester")
+    second = subscriber.wait("piece", 2)[1]
+    assert second["model"].startswith("blind") and first["config"] != second["config"] == host.station.loadout.id
 
 
 def test_a_live_sensor_refuses_a_model_of_simulated_data_unless_told(write_config, tmp_path):
