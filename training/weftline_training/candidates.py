@@ -24,7 +24,7 @@ ABSORPTION = (
     "difference",
     "raw",
 )
-EMISSION = ("als:1e5+sqrt+snv", "sqrt+d1+snv", "minmax+sqrt+d1+snv", "d1+snv", "snv", "difference", "raw")
+EMISSION = ("als:1e5+sqrt+snv", "sqrt+d1+snv", "als:1e5+snv", "d1+snv", "snv", "difference", "raw")
 
 
 @dataclass(frozen=True)

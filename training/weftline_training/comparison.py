@@ -5,10 +5,11 @@ it was picked for its score. So each fold also picks a candidate by its inner sc
 scores say what to expect of the winner.
 """
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, Literal
 
@@ -26,6 +27,8 @@ from weftline_training.tables import only
 
 Preference = Literal["score", "size", "time"]
 NEAR_BEST = {"classes": 1.0, "composition": 0.3}  # points within which size or time may decide
+
+_one_at_a_time = threading.Lock()  # a Dask worker may have threads, but TensorFlow's import and seeds are the process's
 
 
 @dataclass(frozen=True)
@@ -138,12 +141,12 @@ def _ranked(rows: Sequence[Ranked], prefer: Preference, near: float) -> list[Ran
 def _trial(tables: Tables, method: Method, fold: Fold, measure: bool) -> Outcome | str:
     """Runs in a worker. A refusal comes back as its message."""
     try:
-        fitting, held_out = divide(tables, fold)
-        fitted = method.fit(fitting)
-        whole = fitted.predict(held_out)
-        prediction = Prediction(whole.specimen, whole.names, whole.truth, whole.answer)
-        costs = _costs(fitted, held_out) if measure else (0, 0.0)
-        return Outcome(prediction, _inner_error(fitted, method, fitting), *costs)
+        with _one_at_a_time:
+            fitting, held_out = divide(tables, fold)
+            fitted = method.fit(fitting)
+            prediction = replace(fitted.predict(held_out), features=None, embedding=None)
+            costs = _costs(fitted, held_out) if measure else (0, 0.0)
+            return Outcome(prediction, _inner_error(fitted, method, fitting), *costs)
     except InputError as refusal:
         return str(refusal)
 

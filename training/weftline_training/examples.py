@@ -57,6 +57,9 @@ class Part:
         return Part(self.features[rows], self.target[rows], self.specimen[rows])
 
 
+Split = tuple[list[Block], Part, Part]
+
+
 @dataclass(frozen=True)
 class Examples:
     inputs: Sequence[Input]  # row for row; their features are joined
@@ -70,30 +73,38 @@ class Examples:
     def whole(self) -> tuple[list[Block], Part]:
         return self.split(np.zeros(len(self.target), bool))[:2]
 
-    def split(self, held: Mask) -> tuple[list[Block], Part, Part]:
+    def split(self, held: Mask) -> Split:
         """The blocks as fitted to the rows that are not held out, those rows, and the others."""
         blocks, features = zip(*(one.fitted(~held) for one in self.inputs), strict=True)
         part = Part(np.hstack(features), self.target, self.specimen)
         return list(blocks), part.take(~held), part.take(held)
 
     def held_out(self, count: int = INNER_FOLDS) -> list[Mask]:
-        """Each fold's rows, by specimen. A class's only specimen is never held out."""
-        kinds = self.target if self.target.ndim == 1 else self.target.argmax(axis=1)
-        strata = dict(zip(self.specimen.tolist(), map(str, kinds.tolist()), strict=True))
-        masks = []
-        for fold in deal(strata, count, self.seed):
-            held = np.isin(self.specimen, fold)
-            held &= ~np.isin(self.specimen, self.specimen[~np.isin(kinds, kinds[~held])])
-            masks += [held] if held.any() else []
-        if not masks:
-            raise InputError("There are too few specimens to tune a model. Give three or more of each class or fibre.")
-        return masks
+        return held_out(self.target, self.specimen, count, self.seed)
 
-    def folds(self, most_rows: int) -> Iterator[tuple[Part, Part]]:
-        """(fit, test) for a search. A large table is thinned, evenly over its specimens."""
+    def thinned(self, most_rows: int) -> "Examples":
+        """At most so many rows, evenly over the specimens, each of which keeps one."""
         order = np.random.default_rng(self.seed).permutation(len(self.target))
         order = order[np.argsort(self.specimen[order], kind="stable")]
         _, first, owner = np.unique(self.specimen[order], return_index=True, return_inverse=True)
         turn = np.arange(len(order)) - first[owner]
-        some = self.take(np.sort(order[np.argsort(turn, kind="stable")[: max(most_rows, len(first))]]))
+        return self.take(np.sort(order[np.argsort(turn, kind="stable")[: max(most_rows, len(first))]]))
+
+    def folds(self, most_rows: int) -> Iterator[tuple[Part, Part]]:
+        """(fit, test) for a search."""
+        some = self.thinned(most_rows)
         return (some.split(held)[1:] for held in some.held_out())
+
+
+def held_out(target: NDArray[Any], specimen: NDArray[np.str_], count: int, seed: int = 0) -> list[Mask]:
+    """Each fold's rows, by specimen. A class's only specimen is never held out."""
+    kinds = target if target.ndim == 1 else target.argmax(axis=1)
+    strata = dict(zip(specimen.tolist(), map(str, kinds.tolist()), strict=True))
+    masks = []
+    for fold in deal(strata, count, seed):
+        held = np.isin(specimen, fold)
+        held &= ~np.isin(specimen, specimen[~np.isin(kinds, kinds[~held])])
+        masks += [held] if held.any() else []
+    if not masks:
+        raise InputError("There are too few specimens to tune a model. Give three or more of each class or fibre.")
+    return masks

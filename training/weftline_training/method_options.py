@@ -1,6 +1,6 @@
 """The methods' fields as options of the command line."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -13,15 +13,15 @@ from weftline_training.method import Method
 from weftline_training.methods import methods
 
 
-def with_method_options(command: Callable[..., None], but: str = "") -> Callable[..., None]:
-    """Add every method's options but one. Each is None unless given, because defaults differ between methods."""
+def method_options() -> Iterator[click.Option]:
+    """Every method's options. Each is None unless given, because defaults differ between methods."""
     uses: dict[str, list[tuple[str, Any, Any, str]]] = {}
     for name, method in methods().items():
         kinds = get_type_hints(method)
         for one in fields(method):
-            if "help" in one.metadata and one.name != but:
+            if "help" in one.metadata:
                 uses.setdefault(one.name, []).append((name, kinds[one.name], one.default, one.metadata["help"]))
-    for key, users in reversed(uses.items()):
+    for key, users in uses.items():
         _, kind, _, help = users[0]
         defaults: dict[Any, list[str]] = {}
         for name, _, default, _ in users:
@@ -32,8 +32,7 @@ def with_method_options(command: Callable[..., None], but: str = "") -> Callable
         )
         flag = key.replace("_", "-")
         flags = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
-        click.option(flags, key, type=_click_type(kind), default=None, help=f"{help} [{shown}]")(command)
-    return command
+        yield click.Option([flags, key], type=_click_type(kind), default=None, help=f"{help} [{shown}]")
 
 
 def configured(method: type[Method], options: Mapping[str, Any], strict: bool = True) -> Method:

@@ -19,6 +19,7 @@ def keras_seeded(seed: int) -> Any:
     tensorflow()
     import keras
 
+    keras.backend.clear_session(free_memory=False)  # layers are numbered anew, and their names reach the exported file
     keras.utils.set_random_seed(seed)
     return keras
 

@@ -16,6 +16,7 @@ from weftline_training.tables import shared_block
 STEPS = {kind.__struct_config__.tag: kind for kind in get_args(AnyStep) if kind is not Segments}
 SHORT = {"d1": "savgol:11:3:1", "d2": "savgol:11:3:2"}
 HELP = "Steps joined by +, such as absorbance+savgol:11:3:1+snv. With several sensors, one recipe each, joined by /."
+BANDS_HELP = "Average a finer axis down to at most this many bands; 0 keeps all."
 OPTIONAL_MISSING = (0.03, 0.3)  # a range that this share of the training spectra lacks may be missing later too
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from weftline.errors import InputError
 from weftline.model.network import Network
-from weftline.model.novelty import Novelty
-from weftline.preprocess import LACKING, Block, Rows, Source
+from weftline.model.novelty import Novelty, level_of
+from weftline.preprocess import LACKING, Block, Pipeline, Rows, Source
 
 Verdicts = tuple[list[str | None], list[str | None]]  # each row's class, and why it has none
 
@@ -31,14 +31,25 @@ class ClassifierEntry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     classes: Annotated[tuple[str, ...], Meta(min_length=2)]
     blocks: tuple[Block, ...]
     members: Annotated[tuple[Member, ...], Meta(min_length=1)]
+    levels: tuple[tuple[tuple[float, float], ...], ...]  # for each block and class, the least and most mean absorbance
     thresholds: tuple[float, ...] = ()  # one a class, or none
     min_confidence: float = 0.5  # the winner needs more than this
 
+    def __post_init__(self) -> None:
+        count = len(self.classes)
+        if len(self.thresholds) not in (0, count) or [*map(len, self.levels)] != [count] * len(self.blocks):
+            raise ValueError("the thresholds or levels do not match the classes")
+        if sorted(block for member in self.members for block in member.blocks) != [*range(len(self.blocks))]:
+            raise ValueError("the members do not match the blocks")
 
-def fuse(probabilities: Sequence[Rows]) -> Rows:
-    """The members' mean. Two that are sure of different classes leave no winner above one half."""
-    fused: Rows = probabilities[0] if len(probabilities) == 1 else np.mean(probabilities, axis=0)
-    return fused
+
+def probabilities_of(outputs: Mapping[str, Rows]) -> Rows:
+    """An int8 network gives logits: a softmax inside it would magnify the step by which two runtimes may differ."""
+    if "logits" not in outputs:
+        return outputs["probabilities"]
+    powers: Rows = np.exp(outputs["logits"] - outputs["logits"].max(axis=1, keepdims=True))
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers
 
 
 def winners(probabilities: Rows, thresholds: Sequence[float]) -> NDArray[np.intp]:
@@ -74,8 +85,10 @@ class Classifier:
             (member.blocks, Network.load(member.name, files), Novelty.load(member.name, files))
             for member in entry.members
         ]
-        if any(network.outputs["probabilities"] != len(entry.classes) for _, network, _ in self._members):
-            raise ValueError(f"{entry.name} has another number of outputs than of classes")
+        for blocks, network, novelty in self._members:  # parts that do not fit together fail at load
+            features = np.hstack([_blank(entry.blocks[block]) for block in blocks])
+            if {probabilities_of(network(features)).shape, novelty(features).shape} != {(1, len(entry.classes))}:
+                raise ValueError(f"{entry.name} has another number of outputs than of classes")
 
     def describe(self) -> dict[str, object]:
         return {"classes": list(self.entry.classes), "inputs": [block.describe() for block in self.entry.blocks]}
@@ -99,6 +112,7 @@ class Classifier:
         if why := self.missing(list(places)):
             return lambda values: ([None] * len(values[0]), [why] * len(values[0]))
         readers = {number: entry.blocks[number].fit_to(sources[place]) for number, place in places.items()}
+        levels = [(level_of(entry.blocks[n], sources[place]), place, entry.levels[n]) for n, place in places.items()]
         members = [member for member in self._members if set(member[0]) <= set(places)]
         foreign, unsure = f"it is unlike any class of '{entry.name}'", f"'{entry.name}' cannot tell its class"
 
@@ -107,17 +121,26 @@ class Classifier:
             probabilities, distances = [], []
             for blocks, network, novelty in members:
                 features = read[blocks[0]][0] if len(blocks) == 1 else np.hstack([read[block][0] for block in blocks])
-                probabilities.append(network(features)["probabilities"])
+                probabilities.append(probabilities_of(network(features)))
                 distances.append(novelty(features))
-            fused, farthest = fuse(probabilities), reduce(np.maximum, distances)
+            # Two members that are sure of different classes leave no winner above one half.
+            fused, farthest = reduce(np.add, probabilities) / len(members), reduce(np.maximum, distances)
             best = winners(fused, entry.thresholds).tolist()
             reasons = [
-                foreign if not distance[n] <= 1 else None if max(chances) > entry.min_confidence else unsure
+                foreign if not distance[n] <= 1 else None if chances[n] > entry.min_confidence else unsure
                 for n, chances, distance in zip(best, fused.tolist(), farthest.tolist(), strict=True)
             ]
+            for level, place, limits in levels:
+                found = zip(best, level(values[place]).tolist(), reasons, strict=True)
+                reasons = [why if limits[n][0] <= mean <= limits[n][1] else foreign for n, mean, why in found]
             for _, lacking in read.values():
                 if lacking is not None:
                     reasons = [LACKING if lacks else why for lacks, why in zip(lacking, reasons, strict=True)]
             return [None if why else entry.classes[n] for why, n in zip(reasons, best, strict=True)], reasons
 
         return classify
+
+
+def _blank(block: Block) -> Rows:
+    """The features of one flat spectrum."""
+    return Pipeline(block.steps, np.array(block.axis))(np.ones((1, len(block.axis)), np.float32))

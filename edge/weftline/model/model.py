@@ -48,7 +48,7 @@ class Model:
             raise
         except KeyError as error:
             raise damaged(f"it lacks {error}") from error
-        except (ValueError, RuntimeError) as error:
+        except (ValueError, RuntimeError, IndexError, MemoryError) as error:
             raise damaged(error) from error
 
     @classmethod

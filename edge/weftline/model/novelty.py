@@ -1,13 +1,22 @@
 """Whether a spectrum is like those that a classifier was trained on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
 from weftline.model.network import array_bytes, read_array
-from weftline.preprocess import Rows
+from weftline.preprocess import Block, Rows, Source
+
+
+def level_of(block: Block, source: Source) -> Callable[[Rows], Rows]:
+    """Each spectrum's mean absorbance over a block, which most preprocessing hides. An intensity has no scale: 0."""
+    if block.quantity == "intensity":
+        return lambda values: np.zeros(len(values), np.float32)
+    halves = tuple(np.interp([1, 3], [0, 4], [block.axis[0], block.axis[-1]]).tolist())
+    means, half = Block(axis=halves, unit=block.unit, quantity="absorbance").fit_to(source), np.full(2, 0.5, np.float32)
+    return lambda values: means(values)[0] @ half
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,10 @@ class Block(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     optional: tuple[tuple[float, float], ...] = ()  # ranges that some training spectra lacked, and others may too
     steps: tuple[AnyStep, ...] = ()
 
+    def __post_init__(self) -> None:
+        if len(self.axis) < 2 or not (np.diff(self.axis) > 0).all():
+            raise ValueError("an axis has two or more bands, and rises")
+
     @property
     def title(self) -> str:
         return self.sensor or f"{self.axis[0]:g}-{self.axis[-1]:g} {self.unit}"

@@ -59,10 +59,9 @@ class Pipeline:
         self._functions: list[Callable[[Rows], Rows]] = []
         for linear, run in groupby(stages, lambda stage: stage.linear):
             functions = [stage.apply for stage in run]
-            if linear and width <= MOST_FOLDED_BANDS:
-                functions = [_through(functions, np.eye(width, dtype=np.float32)).copy().__rmatmul__]
             if linear:  # only these change the number of bands
-                width = _through(functions, np.zeros((1, width), np.float32)).shape[1]
+                function, width = _as_one(functions, width)
+                functions = [function]
             self._functions += functions
 
     def __call__(self, values: Rows) -> Rows:
@@ -82,6 +81,26 @@ def learn(steps: Iterable[AnyStep], values: Rows, axis: Axis) -> tuple[tuple[Any
         pipeline = Pipeline(learned[-1:], axis)
         values, axis = pipeline(values), pipeline.axis
     return tuple(learned), values
+
+
+def _as_one(linear: Sequence[Callable[[Rows], Rows]], bands: int) -> tuple[Callable[[Rows], Rows], int]:
+    """Linear functions in a row, and how many bands they give.
+
+    A spectrum's level goes around them, so a flat one stays exactly flat: a later scaling would blow rounding errors up.
+    """
+    of_ones = _through(linear, np.ones((1, bands), np.float32)).round(4)
+    if bands <= MOST_FOLDED_BANDS:
+        linear = [_through(linear, np.eye(bands, dtype=np.float32)).copy().__rmatmul__]
+    middle, keeps_level = slice(bands // 2, bands // 2 + 1), of_ones.any()
+
+    def apply(values: Rows) -> Rows:
+        level = values[:, middle]
+        shape = _through(linear, values - level)
+        if keeps_level:
+            shape += level * of_ones
+        return shape
+
+    return apply, of_ones.shape[1]
 
 
 def _through(functions: Iterable[Callable[[Rows], Rows]], values: Rows) -> Rows:

@@ -1,4 +1,4 @@
-"""Standard normal variate: each spectrum gets mean 0 and standard deviation 1. A flat one stays near 0."""
+"""Standard normal variate: each spectrum gets mean 0 and standard deviation 1. A flat one becomes 0."""
 
 import numpy as np
 
@@ -17,6 +17,5 @@ class Snv(Step, frozen=True, tag="snv"):
 
 
 def centre(values: Rows) -> Rows:
-    shifted = values - values[:, :1]  # so that a flat spectrum gives exactly 0
-    centred: Rows = shifted - shifted.mean(axis=1, keepdims=True)
+    centred: Rows = values - values.mean(axis=1, keepdims=True)
     return centred

@@ -3,14 +3,28 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from weftline.model.novelty import Novelty
+from weftline.model.novelty import Novelty, level_of
+from weftline.preprocess import Block, Source
 from weftline_training.examples import Examples, Part
+from weftline_training.method import Tables
 
 MOST_ROWS, MOST_DIRECTIONS = 1500, 24
 USUAL, MARGIN = 95, 1.1  # a radius is this percentile of held-out distances, times the margin
+LOOSE = 1.35  # of its usual distance: what even the loosest class is allowed
 PRIOR_SPECIMENS = 5  # a class with few specimens borrows this much from all classes
 LEAST = 0.25  # of the usual distance between neighbouring classes: room for another instrument's small differences
+LEVEL_MARGIN = 0.4  # absorbance: 2.5 times as bright or as dark as any training spectrum of the class
+
+
+def level_limits(
+    block: Block, tables: Tables, rows: NDArray[np.intp], target: NDArray[np.intp], classes: int
+) -> tuple[tuple[float, float], ...]:
+    """For each class, from those rows of a sensor's tables."""
+    levels = np.concatenate([level_of(block, Source.of(table))(table.values) for table in tables])[rows].astype(float)
+    own = (levels[target == number] for number in range(classes))
+    return tuple((float(round(one.min() - LEVEL_MARGIN, 3)), float(round(one.max() + LEVEL_MARGIN, 3))) for one in own)
 
 
 def fit_novelty(examples: Examples, whole: Part, classes: int) -> Novelty:
@@ -28,7 +42,9 @@ def fit_novelty(examples: Examples, whole: Part, classes: int) -> Novelty:
     for number in np.unique(target):
         count = len(set(specimen[target == number]))
         typical[number] += (np.median(logs[target == number]) - typical[number]) * count / (count + PRIOR_SPECIMENS)
-    radii = MARGIN * np.exp(typical + np.percentile(logs - typical[target], USUAL))
+    radii = np.exp(typical + np.percentile(logs - typical[target], USUAL))
+    # The tight classes' odd spectra lie at many times their usual distance. A loose class would take in everything.
+    radii = MARGIN * np.minimum(radii, np.maximum(np.exp(np.percentile(logs, USUAL)), LOOSE * np.exp(typical)))
 
     shape = _shape(whole, classes)
     seen = np.unique(whole.target)

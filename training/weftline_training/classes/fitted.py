@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from weftline.errors import InputError
 from weftline.model.bundle import Bundle
 from weftline.model.card import Card
-from weftline.model.classifier import ClassifierEntry, Member, block_for, winners
+from weftline.model.classifier import ClassifierEntry, Member, block_for, probabilities_of, winners
 from weftline.preprocess import Block, Rows, Source
 from weftline_convert import accuracy_measure, export
 from weftline_convert.guard import Outputs
@@ -31,8 +31,8 @@ class Head(Protocol):
     def embed(self, features: Rows) -> Rows | None:
         """Where the head has one, the space in which it tells classes apart."""
 
-    def forward(self, features: Any) -> Any:
-        """`probabilities` in TensorFlow's operators, for export."""
+    def forward(self, features: Any) -> dict[str, Any]:
+        """`probabilities` or `logits` in TensorFlow's operators, for export."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +56,7 @@ class FittedClassifier:
     column: str
     classes: tuple[str, ...]
     members: Sequence[Learned]  # in the order of their sensors
+    levels: Sequence[tuple[tuple[float, float], ...]]  # see `ClassifierEntry`
     min_confidence: float
     references: Sequence[str]
 
@@ -102,7 +103,7 @@ class FittedClassifier:
             if not usable.any():
                 raise InputError(f"No held-out specimen has a spectrum from {member.blocks[0].title}. Add specimens.")
             exported = export(
-                partial(_named, member.head),
+                member.head.forward,
                 rows[usable],
                 {"probabilities": member.head.probabilities(rows[usable])},
                 [accuracy_measure("wrong classes", target[usable], partial(_decide, member.thresholds))],
@@ -118,6 +119,7 @@ class FittedClassifier:
             classes=self.classes,
             blocks=tuple(blocks),
             members=tuple(members),
+            levels=tuple(self.levels),
             thresholds=self._thresholds,
             min_confidence=self.min_confidence,
         )
@@ -148,9 +150,5 @@ def numbered(labels: NDArray[np.str_], classes: Sequence[str]) -> NDArray[np.int
     return np.array([number.get(label, -1) for label in labels.tolist()], np.intp)
 
 
-def _named(head: Head, features: Any) -> dict[str, Any]:
-    return {"probabilities": head.forward(features)}
-
-
 def _decide(thresholds: Sequence[float], outputs: Outputs) -> NDArray[np.intp]:
-    return winners(outputs["probabilities"], thresholds)
+    return winners(probabilities_of(outputs), thresholds)

@@ -11,6 +11,7 @@ from weftline.errors import InputError, suggest
 from weftline.preprocess import Centre
 from weftline.spectra import Spectra
 from weftline_training import recipes
+from weftline_training.classes.abstention import level_limits
 from weftline_training.classes.fitted import FittedClassifier, Learned, numbered
 from weftline_training.classes.sensors import by_sensor, paired
 from weftline_training.examples import Examples, Input
@@ -26,7 +27,7 @@ class Classifying(Method):
     target: str = option("label", "The column that holds the classes.")
     classifier: str | None = option(None, "The classifier's name in records and bins; else that of the column.")
     preprocess: str | None = option(None, recipes.HELP)
-    bands: int = option(1024, "Average a finer axis down to at most this many bands; 0 keeps all.")
+    bands: int = option(1024, recipes.BANDS_HELP)
     fuse: Literal["joined", "decisions"] | None = option(
         None, "With several sensors: one model on their joined spectra, or one each, which answers if one is missing."
     )
@@ -50,7 +51,7 @@ class Classifying(Method):
         sensors = by_sensor(tables, by_name=self.fuse is not None)
         if self.fuse and len(sensors) < 2:
             raise InputError("--fuse needs tables of two or more sensors. Name each in a '# sensor:' line.")
-        _, _, labels = paired(sensors, self.target)
+        pairs, specimen, labels = paired(sensors, self.target)
         found = sorted(set(labels.tolist()) - {""})
         for reference in set(self.references()) - set(found):
             raise InputError(f"No specimen is labelled {reference!r}. {suggest(reference, found)}")
@@ -60,8 +61,7 @@ class Classifying(Method):
 
         joined = len(sensors) > 1 and (self.fuse or self.fusion) == "joined"
         inputs = self._inputs(sensors, self.centred or joined)
-        pairs, specimen, labels = paired(sensors, self.target)
-        members = []
+        members, levels = [], []
         for group in [range(len(sensors))] if joined else [[number] for number in range(len(sensors))]:
             usable = labels != ""
             for number in group:
@@ -76,9 +76,9 @@ class Classifying(Method):
             own = [inputs[number].take(pairs[number, rows]) for number in group]
             target = numbered(labels[rows], (*classes, *self.references()))
             members.append(self.learn(Examples(own, target, specimen[rows], self.seed), len(classes)))
-        return FittedClassifier(
-            self.classifier or self.target, self.target, classes, members, self.min_confidence, self.references()
-        )
+            levels += [level_limits(inputs[n].block, sensors[n], pairs[n, rows], target, len(classes)) for n in group]
+        name = self.classifier or self.target
+        return FittedClassifier(name, self.target, classes, members, levels, self.min_confidence, self.references())
 
     def _inputs(self, sensors: Sequence[Tables], centred: bool) -> list[Input]:
         texts = self.preprocess.split("/") if self.preprocess else [self.usual_recipe(own[0]) for own in sensors]

@@ -40,12 +40,12 @@ class Neighbours:
     def probabilities(self, features: Rows) -> Rows:
         return self.votes @ self.nearest(features, len(self.votes))
 
-    def forward(self, features: Any) -> Any:
+    def forward(self, features: Any) -> dict[str, Any]:
         tf = tensorflow()
         scores = tf.matmul(features - self.centre, self.projection)
         closeness = tf.matmul(scores, 2 * self.points.T) - np.square(self.points).sum(axis=1)
         found = tf.gather(self.classes, tf.math.top_k(closeness, len(self.votes)).indices)
-        return tf.reduce_sum(found * self.votes[:, None], axis=1)
+        return {"probabilities": tf.reduce_sum(found * self.votes[:, None], axis=1)}
 
 
 def principal_components(part: Part, variances: Sequence[float]) -> Iterator[Rows]:

@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,14 +7,14 @@ from weftline import options
 from weftline.errors import needs_extra
 from weftline.files import Hints, read_spectra
 from weftline.files.options import with_hints
-from weftline_training.method_options import with_method_options
+from weftline_training.method_command import MethodCommand
 
 
 def _listed(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(word.strip() for text in given for word in text.split(",") if word.strip()))
 
 
-@click.command()
+@click.command(cls=MethodCommand)
 @click.argument("paths", metavar="TABLE...", nargs=-1, required=True, type=options.PATH)
 @click.option(
     "--methods",
@@ -39,7 +38,6 @@ def _listed(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> li
 @click.option("--out", type=options.PATH, metavar="BUNDLE", help="Train the winner and write it.")
 @click.option("--credit", multiple=True, metavar="TEXT", help="A source of the data, for the model card.")
 @click.option("--report", type=options.PATH, metavar="FILE.html", help="Write the run's report.")
-@partial(with_method_options, but="preprocess")
 @with_hints
 @options.as_json
 def command(

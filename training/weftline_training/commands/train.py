@@ -7,22 +7,16 @@ from weftline import options
 from weftline.errors import needs_extra
 from weftline.files import Hints, read_spectra
 from weftline.files.options import with_hints
-from weftline_training.method_options import configured, with_method_options
-from weftline_training.methods import methods
-
-_EPILOG = "\b\nMethods:\n" + "\n".join(
-    f"  {name:11} {(method.__doc__ or '').splitlines()[0]}" for name, method in methods().items()
-)
+from weftline_training.method_command import MethodCommand
 
 
-@click.command(epilog=_EPILOG)
+@click.command(cls=MethodCommand)
 @click.argument("paths", metavar="TABLE...", nargs=-1, required=True, type=options.PATH)
-@click.option("--method", type=click.Choice(list(methods()), case_sensitive=False), required=True, metavar="NAME")
+@click.option("--method", required=True, metavar="NAME", help="One of the methods below.")
 @click.option("--out", type=options.PATH, required=True, metavar="BUNDLE", help="The bundle to write.")
 @click.option("--split", metavar="HOW", help="What to hold out: random, every-third, kennard-stone or by:COLUMN.")
 @click.option("--credit", multiple=True, metavar="TEXT", help="A source of the data, for the model card.")
 @click.option("--report", type=options.PATH, metavar="FILE.html", help="Write the run's report.")
-@with_method_options
 @with_hints
 @options.as_json
 def command(
@@ -37,10 +31,12 @@ def command(
     **settings: Any,
 ) -> None:
     """Train a model on tables of spectra, and write it as a bundle."""
+    from weftline_training.method_options import configured, variant
     from weftline_training.outputs import check_outputs, write_outputs
     from weftline_training.training import train
 
-    recipe = configured(methods()[method], settings)
+    kind, own = variant(method)
+    recipe = configured(kind, settings | own)
     check_outputs(paths, out, report)
     tables = read_spectra(paths, hints)
     with needs_extra("train"):

@@ -32,7 +32,7 @@ class Pls(Method):
     task = "composition"
 
     preprocess: str | None = option(None, recipes.HELP)
-    bands: int = option(256, "Average a finer axis down to at most this many bands; 0 keeps all.")
+    bands: int = option(256, recipes.BANDS_HELP)
     components: int | None = option(None, "Latent variables; else searched.")
 
     def fit(self, tables: Tables) -> "FittedPls":

@@ -17,7 +17,7 @@ from weftline_training.method import option
 
 Floats = NDArray[np.float64]
 
-MOST_SEARCH_ROWS = 600
+MOST_SEARCH_ROWS, MOST_ROWS = 600, 7000  # the kernel takes 8 bytes for each pair of rows
 SHARPNESS = np.geomspace(1, 16, 13)  # candidates for the factor from decision values to log probabilities
 
 
@@ -38,7 +38,7 @@ class Machines:
     def embed(self, features: Rows) -> None:
         return None
 
-    def forward(self, features: Any) -> Any:
+    def forward(self, features: Any) -> dict[str, Any]:
         tf, half = tensorflow(), self.gamma / 2
         centred = features - self.centre.astype(np.float32)
         lengths = (half * np.square(self.vectors).sum(axis=1)).astype(np.float32)
@@ -46,7 +46,7 @@ class Machines:
         tanh = tf.tanh(products + lengths + half * tf.reduce_sum(centred * centred, axis=1, keepdims=True))
         # tanh / (1 + tanh) is (1 - kernel) / 2. A wide kernel is so near 1 that float32 would lose the difference.
         decisions = tf.matmul(tanh / (1 + tanh), (-2 * self.weights).astype(np.float32))
-        return tf.nn.softmax(decisions + self.offsets.astype(np.float32))
+        return {"probabilities": tf.nn.softmax(decisions + self.offsets.astype(np.float32))}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,7 @@ class Svm(Classifying):
         row, column = best_of(wrong, np.min(losses, axis=0))
         sharpness = SHARPNESS[np.argmin(losses, axis=0)[row, column]]
 
-        blocks, whole = examples.whole()
+        blocks, whole = examples.thinned(MOST_ROWS).whole()
         gamma, centre = self._gammas(whole)[row], whole.features.mean(axis=0).astype(np.float64)
         kernel = _squared_distances(whole.features, whole.features)
         kernel *= -gamma
@@ -101,14 +101,8 @@ class Svm(Classifying):
     def _gammas(self, part: Part) -> list[float]:
         features = part.features.astype(np.float64)
         if self.grid == "paper":
-            return [
-                1 / max(float(features.var()) * features.shape[1], 1e-30),
-                1 / features.shape[1],
-                1e-3,
-                0.01,
-                0.1,
-                1,
-            ]
+            auto = 1 / features.shape[1]
+            return [auto / max(float(features.var()), 1e-30), auto, 0.001, 0.01, 0.1, 1]
         return [share / max(float(features.var(axis=0).sum()), 1e-30) for share in (0.01, 0.1, 0.5, 2)]
 
 

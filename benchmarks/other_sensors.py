@@ -1,0 +1,47 @@
+"""`compare` on measured tables of other sensors, scored in outer folds, against plain scikit-learn."""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+from floor import machine  # isort: skip
+
+from weftline.files import read_spectra
+from weftline_training.candidates import candidates
+from weftline_training.comparison import compare
+
+# Accuracy in percent, from data/SOURCES.md: derivative, SNV, and the better of an RBF SVM and PCA + LDA + 3-NN.
+BASELINES = {
+    "fibres-mir": 86.2,
+    "building-vis-nir": 50.8,
+    "minerals-raman": 91.5,
+    "polymers-mir": 95.5,
+    "polymers-raman": 93.3,
+    "polymers-mir+polymers-raman": 93.3,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(BASELINES))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=-1)
+    arguments = parser.parse_args()
+    folder = Path(os.environ.get("WEFTLINE_SHARED", "../shared"), "data/other-sensors")
+    print(f"{machine()}\nMeasured data; accuracy per spectrum in five outer folds by specimen\n")
+    print(f"{'':28} {'baseline':>8} {'compare':>8} {'errors':>7} {'seconds':>8}  winner")
+    for name in arguments.tables:
+        tables, start = read_spectra([folder / f"{part}.csv" for part in name.split("+")]), time.monotonic()
+        tried = candidates(tables, (), (), {"seed": arguments.seed, "target": "label"})
+        found = compare(tables, tried, jobs=arguments.jobs)
+        accuracy, baseline = found.figures["accuracy %"], BASELINES[name]
+        print(
+            f"{name:28} {baseline:8.1f} {accuracy:8.1f} {(100 - accuracy) / (100 - baseline):6.2f}x "
+            f"{time.monotonic() - start:8.0f}  {found.winner.candidate}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
