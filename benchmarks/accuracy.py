@@ -1,11 +1,13 @@
-"""The starter's recipe beside its rivals on instruments that none of them has seen, and on foreign materials.
+"""The starter's recipe beside its rivals on instruments that none of them has seen, on foreign materials, and adapted.
 
-Every model is trained on data/train alone, exported, and scored as `weftline evaluate` does. Allow 15 minutes.
+Every model is trained on data/train alone, exported, and scored as `weftline evaluate` does. Allow 10 minutes.
 """
 
 import argparse
 import os
+import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -19,7 +21,9 @@ from weftline.model import Model
 from weftline.simulated.camera import FX17_NM
 from weftline.specimens import judge_specimens
 from weftline.spectra import Spectra
-from weftline_training.evaluation import evaluate
+from weftline_training.composition.adapting import adapt
+from weftline_training.composition.outcome import Change
+from weftline_training.evaluation import evaluate, forced_errors
 from weftline_training.methods.multitask import Multitask
 from weftline_training.methods.pls import Pls
 from weftline_training.simulation.cloth import Cloth
@@ -27,7 +31,14 @@ from weftline_training.training import train
 
 DATA = Path(os.environ.get("WEFTLINE_SHARED", Path(__file__).resolve().parents[2] / "shared")) / "data"
 FABRICS = ("deeptextile-fx17", "agder-nano", "usgs-fabrics")
+STARTER_TABLES = (*FABRICS, "usgs-materials")
+SEEDS = range(3)
 CHECKS = ("ubinirs-nano", "yayla-ftnir")
+# The last two are controls: the simulator's band tables are rough, so known fibres may be refused too.
+SIMULATED = (
+    *({"acrylic": 100}, {"silk": 100}, {"cotton": 60, "acrylic": 40}),
+    *({"wool": 50, "acrylic": 50}, {"wool": 70, "acrylic": 30}, {"wool": 100}, {"cotton": 100}),
+)
 PLS_PREPROCESSING = ("absorbance+snv", "absorbance+d1+snv", "absorbance+d2+snv", "absorbance+msc", "absorbance+d1")
 
 
@@ -49,9 +60,9 @@ def spread(values: list[float | None], digits: int = 1) -> str:
     return low if low == high else f"{np.mean(known):.{digits}f} ({low}-{high})"
 
 
-def rivals(seeds: range) -> None:
+def rivals() -> None:
     fabrics, checks = tables("train", FABRICS), tables("check", CHECKS)
-    everything = fabrics + tables("train", ("usgs-materials",))
+    everything = tables("train", STARTER_TABLES)
     recipes = {
         "Starter: Kubelka-Munk mixing": lambda seed: train(everything, Multitask(seed=seed)).model,
         "Mixing in absorbance": lambda seed: train(everything, Multitask(mixing="absorbance", seed=seed)).model,
@@ -62,7 +73,7 @@ def rivals(seeds: range) -> None:
     print("|---|---|---|---|---|---|---|")
     for name, make in recipes.items():
         models = []
-        for seed in seeds:
+        for seed in SEEDS:
             try:
                 models.append(make(seed))
             except InputError as refusal:
@@ -98,7 +109,7 @@ def foreign() -> None:
             (np.char.startswith(labels, "plastic") | (labels == "polystyrene")) & (labels != "plastic pete")
         )
     }
-    for composition in ({"acrylic": 100}, {"wool": 50, "acrylic": 50}, {"cotton": 60, "acrylic": 40}, {"silk": 100}):
+    for composition in SIMULATED:
         values = np.array([Cloth.draw(composition, FX17_NM, rng).measured(1, 3e-4, rng)[0] for _ in range(50)])
         name = ", ".join(f"{percent}% {fibre}" for fibre, percent in composition.items())
         cases[f"{name} (simulated)"] = Spectra(
@@ -113,27 +124,48 @@ def foreign() -> None:
         print(f"| {name} | {refused(starter, [table])} | {refused(starter, [cut(table)])} |", flush=True)
 
 
+def having(some: list[Spectra], fibre: str, percent: int) -> list[Spectra]:
+    taken = (table.take(table.fibres[fibre] == percent) for table in some)
+    return [table for table in taken if len(table)]
+
+
+@cache
+def without(fibre: str) -> Model:
+    return train(having(tables("train", FABRICS), fibre, 0) + tables("train", STARTER_TABLES[3:]), Multitask()).model
+
+
 def fibres_left_out() -> None:
     fabrics, checks = tables("train", FABRICS), tables("check", CHECKS[:1])
     print("\n| Fibre left out of training | Its specimens refused | The other fibres' check specimens refused |")
     print("|---|---|---|")
     for fibre in Model.load().fibres:
+        own, others = having(fabrics + checks, fibre, 100), having(checks, fibre, 0)
+        print(f"| {fibre} | {refused(without(fibre), own)} | {refused(without(fibre), others)} |", flush=True)
 
-        def having(some: list[Spectra], wanted: bool, fibre: str = fibre) -> list[Spectra]:
-            taken = (table.take(table.fibres[fibre] == (100 if wanted else 0)) for table in some)
-            return [table for table in taken if len(table)]
 
-        model = train(having(fabrics, False) + tables("train", ("usgs-materials",)), Multitask()).model
-        own, others = having(fabrics + checks, True), having(checks, False)
-        print(f"| {fibre} | {refused(model, own)} | {refused(model, others)} |", flush=True)
+def adapting() -> None:
+    """The third Nano swatch of each fibre is kept from `adapt` altogether."""
+    nano, blends = tables("check", CHECKS)
+    third = np.char.endswith(nano.specimen, "3")
+    cases = {
+        "Starter, 8 Nano swatches": (Model.load(), nano.take(~third)),
+        "Trained without polyamide, the same 8": (without("polyamide"), nano.take(~third)),
+        "Starter, 5 FT-NIR blends": (Model.load(), blends),
+    }
+    print("\n| Case | Adapted | Its own report | 4 further Nano swatches | Blends to 1640 nm | CPU seconds |")
+    print("|---|---|---|---|---|---|")
+    for name, (old, site) in cases.items():
+        started = time.process_time()
+        new, outcome = adapt(old, [site], "adapted")
+        seconds, cells = time.process_time() - started, [outcome.composition_error]
+        for table in (nano.take(third), cut(blends)):
+            cells.append(Change(*(np.mean(list(forced_errors(one, [table]).values())) for one in (old, new))))
+        print(f"| {name} | {outcome.adapted} | {' | '.join(map(str, cells))} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
+    parts = {"rivals": rivals, "foreign": foreign, "left-out": fibres_left_out, "adapting": adapting}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", choices=("rivals", "foreign", "left-out"))
-    arguments = parser.parse_args()
-    parts = {"rivals": lambda: rivals(range(arguments.seeds)), "foreign": foreign, "left-out": fibres_left_out}
-    for part, run in parts.items():
-        if arguments.only in (None, part):
-            run()
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    for part in parser.parse_args().only:
+        parts[part]()

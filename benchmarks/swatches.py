@@ -1,31 +1,34 @@
-"""The belt path and the starter on captures laid out from measured FX17 swatches.
+"""The belt path and the starter on captures laid out from measured FX17 swatches. Allow 5 minutes.
 
-The swatches are in the starter's training data. With --model and --only, a bundle that was trained without some of
-them is scored on just those.
+The swatches are in the starter's training data. So its recipe is also run three times without one swatch of each
+fibre, and each pure swatch is read by the model that never saw it.
 """
 
-import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from accuracy import DATA, STARTER_TABLES, tables
 
 import weftline
+from weftline_training.methods.multitask import Multitask
+from weftline_training.training import train
 
-SHARED = Path(os.environ.get("WEFTLINE_SHARED", Path(__file__).resolve().parents[2] / "shared"))
-BELTS = (0.08, 0.12, 0.3, 0.45, 0.6, 0.9)
+LANES, BELTS = (1, 2, 3, 4), (0.08, 0.12, 0.3, 0.45, 0.6, 0.9)
 PIECES = 15  # each swatch once
+
+Pairs = list[tuple[weftline.Record, dict]]
 
 
 def capture(folder: Path, lanes: int, belt: float, seed: int) -> list[dict]:
-    table = SHARED / "data/train/deeptextile-fx17.csv"
     options = [f"--lanes={lanes}", f"--belt={belt}", f"--seed={seed}", f"--pieces={PIECES}"]
-    command = [sys.executable, SHARED / "tools/make_capture.py", table, folder, *options]
-    subprocess.run(command, check=True, capture_output=True)
+    command = [sys.executable, DATA.parent / "tools/make_capture.py", DATA / "train/deeptextile-fx17.csv", folder]
+    subprocess.run([*command, *options], check=True, capture_output=True)
     return json.loads((folder / "truth.json").read_text())
 
 
@@ -33,44 +36,57 @@ def offset(record: weftline.Record, truth: dict) -> int:
     return np.abs(np.subtract(record.lines + record.columns, truth["lines"] + truth["columns"])).max()
 
 
-def report(name: str, pairs: list[tuple[weftline.Record, dict]]) -> None:
+def paired(folder: Path, truths: list[dict], model: weftline.Model) -> Pairs:
+    records = list(weftline.scan(folder, model))
+    pairs = [(min(records, key=lambda record: offset(record, truth)), truth) for truth in truths]
+    if not len({record.id for record, _ in pairs}) == len(records) == PIECES:
+        sys.exit(f"Found {len(records)} pieces, not each of the {PIECES} once.")
+    return pairs
+
+
+def models_without_a_swatch() -> list[tuple[weftline.Model, list[str]]]:
+    training = tables("train", STARTER_TABLES)
+    swatches = training[0]
+    pure = [np.unique(swatches.specimen[shares == 100]).tolist() for shares in swatches.fibres.values()]
+    folds = [list(names) for names in zip(*filter(None, pure), strict=True)]
+    return [(train(training, Multitask(leave_out=",".join(names))).model, names) for names in folds]
+
+
+def report(name: str, pairs: Pairs) -> None:
     black = [record for record, truth in pairs if truth["masked_fraction"] == 1]
+    readable = [(record, truth) for record, truth in pairs if truth["masked_fraction"] < 1]
     print(f"{name}: {len(pairs)} pieces")
     print(f"  bounds: at worst {max(offset(*pair) for pair in pairs)} px off")
     print(f"  masked_fraction: at worst {max(abs(r.masked_fraction - t['masked_fraction']) for r, t in pairs):.3f} off")
     print(f"  all black: {sum(record.status == 'masked' for record in black)} of {len(black)} masked")
     for kind, printed in (("plain", False), ("printed", True)):
-        pure = [(r, t) for r, t in pairs if t["composition"] and t["masked_fraction"] < 1]
-        pure = [(r, t) for r, t in pure if (t["masked_fraction"] > 0) == printed]
-        errors = [
-            sum(abs(percent - t["composition"][fibre]) for fibre, percent in r.composition.items()) / 2
-            for r, t in pure
-            if r.composition
+        pure = [
+            (r, t["composition"]) for r, t in readable if t["composition"] and printed == bool(t["masked_fraction"])
         ]
+        ok = [(r, truth) for r, truth in pure if r.composition]
+        errors = np.array([sum(abs(r.composition[one] - truth[one]) for one in truth) / 2 for r, truth in ok])
+        intervals = np.array([r.plus_minus for r, _ in ok])
         print(
-            f"  pure, {kind}: {len(errors)} of {len(pure)} ok, error mean {np.mean(errors):.2f}, worst {max(errors):.1f}"
+            f"  pure, {kind}: {len(ok)} of {len(pure)} ok, error mean {errors.mean():.2f}, worst {errors.max():.1f}; "
+            f"plus-or-minus mean {intervals.mean():.1f}, holding {np.mean(errors <= intervals):.0%}"
         )
+    for (label, bin), count in sorted(Counter((truth["label"], record.bin) for record, truth in readable).items()):
+        print(f"  {label} to {bin}: {count}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path)
-    parser.add_argument("--only", nargs="+", metavar="SPECIMEN", default=[])
-    arguments = parser.parse_args()
-    models = {"starter": None} | ({"left out": arguments.model} if arguments.model else {})
-    pairs = {name: [] for name in models}
-    settings = [(lanes, belt) for lanes in (1, 2, 3, 4) for belt in BELTS]
-    for seed, (lanes, belt) in enumerate(settings, 100):
+    starter, others = weftline.Model.load(), models_without_a_swatch()
+    seen: Pairs = []
+    unseen: Pairs = []
+    for seed, (lanes, belt) in enumerate(product(LANES, BELTS), 100):
         with tempfile.TemporaryDirectory() as scratch:
             truths = capture(Path(scratch), lanes, belt, seed)
-            for name, model in models.items():
-                records = list(weftline.scan(scratch, model))
-                found = [(min(records, key=lambda record: offset(record, truth)), truth) for truth in truths]
-                assert len({record.id for record, _ in found}) == len(records) == PIECES, (lanes, belt, seed)
-                pairs[name] += [pair for pair in found if model is None or pair[1]["specimen"] in arguments.only]
-    print(f"{len(settings)} captures: every piece was found once, and no other")
-    for name, found in pairs.items():
-        report(name, found)
+            seen += paired(Path(scratch), truths, starter)
+            for model, names in others:
+                unseen += [pair for pair in paired(Path(scratch), truths, model) if pair[1]["specimen"] in names]
+    print(f"{len(LANES) * len(BELTS)} captures: every piece was found once, and no other")
+    report("The starter", seen)
+    report("Swatches left out of training", unseen)
 
 
 if __name__ == "__main__":

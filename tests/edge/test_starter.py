@@ -9,6 +9,7 @@ from weftline.bins import Bins
 from weftline.errors import InputError
 from weftline.files import read_spectra
 from weftline.model import Model
+from weftline.model.doubt import FAINT
 from weftline.sensors import usable_nm
 from weftline.simulated.fabrics import Fabrics, kubelka_munk
 from weftline.specimens import judge_specimens
@@ -123,6 +124,21 @@ def test_noise_gets_no_answer_and_widens_the_interval_before_that(starter):
     blend = Fabrics.of(starter).draw({"cotton": 50, "polyester": 50}, BINNED_NM, rng)
     quiet, noisy = (reader.read(blend + rng.normal(0, noise, (50, 112))).plus_minus.mean() for noise in (0, 0.004))
     assert noisy > quiet + 1
+
+
+def test_bands_no_deeper_than_a_handhelds_own_get_no_answer(starter):
+    nm = BINNED_NM[BINNED_NM < 1650]
+    polyester = Fabrics.of(starter).draw({"polyester": 100}, nm, np.random.default_rng(0))
+    plain, faint = starter.identify([polyester, 0.6 * polyester**0.3], nm)
+    assert (plain.bin, faint.bin, faint.reason) == ("polyester", "review", FAINT)
+
+
+@pytest.mark.parametrize("fibre", ["cotton", "polyester"])
+def test_water_vapour_in_the_light_path_changes_no_bin(starter, fibre):
+    cloth = Fabrics.of(starter).draw({fibre: 100}, BINNED_NM, np.random.default_rng(0))
+    humid = cloth * (1 - 0.01 * np.exp(-0.5 * ((BINNED_NM - 1378) / 20) ** 2))
+    dry, found = starter.identify([cloth, humid], BINNED_NM)
+    assert found.bin == dry.bin != "review"
 
 
 def test_reading_many_rows_equals_reading_each(starter):

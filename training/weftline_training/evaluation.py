@@ -108,9 +108,13 @@ def true_compositions(model: Model, tables: Tables) -> tuple[tuple[str, ...], di
     return fibres, dict(zip(names.tolist(), sums / counts[:, None], strict=True))
 
 
-def forced_errors(model: Model, tables: Tables) -> dict[str, float]:
-    """Each labelled specimen's composition error if the model had to answer for its mean spectrum."""
+def forced_errors(model: Model, tables: Tables, counted_as: Mapping[str, str] | None = None) -> dict[str, float]:
+    """Each labelled specimen's composition error if the model had to answer for its mean spectrum.
+
+    `counted_as` pairs fibres of the model that it may take for each other without error.
+    """
     fibres, truths = true_compositions(model, tables)
+    merge = np.eye(len(fibres))[[fibres.index((counted_as or {}).get(fibre, fibre)) for fibre in fibres]]
     found: dict[str, list[float]] = {}
     for table in tables if truths else ():
         table = table.take(~np.isnan(composition_of([table], fibres)[:, 0]))
@@ -121,11 +125,11 @@ def forced_errors(model: Model, tables: Tables) -> dict[str, float]:
         )
         answers = model.fit_to_sensors([Source.of(table)]).read(means).composition
         for name, answer in zip(rows, () if answers is None else answers, strict=False):
-            found.setdefault(name, []).append(_error(truths[name], answer.tolist()))
+            found.setdefault(name, []).append(_error(truths[name] @ merge, answer @ merge[: len(answer)]))
     return {name: float(np.mean(errors)) for name, errors in found.items()}
 
 
-def _error(truth: NDArray[np.float64], answer: Sequence[float]) -> float:
+def _error(truth: NDArray[np.float64], answer: Sequence[float] | NDArray[np.float64]) -> float:
     """A fibre that the model does not measure is all error."""
     return float(np.abs(truth - np.pad(answer, (0, len(truth) - len(answer)))).sum() / 2)
 

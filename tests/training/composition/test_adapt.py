@@ -9,11 +9,14 @@ from weftline.bins import Bins
 from weftline.errors import InputError
 from weftline.files import write_table
 from weftline.model import Model
+from weftline.simulated.camera import FX17_NM
 from weftline.simulated.fabrics import Fabrics
+from weftline.spectra import Spectra
 from weftline_training.composition.adapting import adapt
 from weftline_training.composition.chemistry import FOREIGN, absorption_of
 from weftline_training.composition.outcome import Change, Outcome
 from weftline_training.evaluation import evaluate
+from weftline_training.simulation.cloth import Cloth
 
 COTTON, POLYESTER = {"cotton": 100}, {"polyester": 100}
 
@@ -68,6 +71,35 @@ def test_a_new_fibre_is_added_and_those_not_scanned_are_kept(starter, drawn):
     assert model.bundle.cards[0].credit == starter.bundle.cards[0].credit
 
 
+def test_viscose_is_added_though_a_blends_cotton_may_pass_for_it(starter):
+    def scanned(compositions, seed):
+        rng = np.random.default_rng(seed)
+        values = np.vstack([Cloth.draw(one, FX17_NM, rng).measured(5, 3e-4, rng) for one in compositions])
+        shares = {
+            name: np.repeat([float(one.get(name, 0)) for one in compositions], 5)
+            for name in (*starter.fibres, "viscose")
+        }
+        names = np.repeat(np.arange(len(compositions)), 5).astype(str)
+        return Spectra(values.astype(np.float32), FX17_NM, "nm", "reflectance", names, fibres=shares)
+
+    pure = [{"viscose": 100}, COTTON, POLYESTER]
+    model, outcome = adapt(starter, [scanned([*pure * 3, {"cotton": 50, "polyester": 50}], 0)], "site")
+    assert (outcome.adapted, outcome.blends) == (True, 1)
+    assert "viscose" not in model.not_measured
+    found = scored(model, scanned(pure * 5, 1))
+    assert found.answered_percent >= 80
+    assert found.composition_error < 5
+
+
+def test_neither_the_table_nor_the_old_bundle_is_overwritten(weftline, starter, drawn, tmp_path):
+    write_table(tmp_path / "site.csv", drawn([COTTON, POLYESTER] * 3))
+    starter.bundle.save(tmp_path / "old.zip")
+    for name in ("site.csv", "old.zip"):
+        result = weftline("adapt", "old.zip", "site.csv", "--out", name, cwd=tmp_path)
+        assert result.returncode == 2
+        assert "would be overwritten" in result.stderr
+
+
 def test_the_old_model_is_kept_where_it_is_already_right(starter, drawn):
     model, outcome = adapt(starter, [drawn([COTTON, POLYESTER] * 3)], "site")
     assert model is starter
@@ -84,6 +116,9 @@ def test_the_old_model_is_kept_where_it_is_already_right(starter, drawn):
         ({"composition_error": Change(2, 4), "answered_percent": Change(50, 100)}, "no better"),
         ({"answered_percent": Change(100, 40)}, "answers fewer"),
         ({"blend_error": Change(4, 12)}, "worse on the blends"),
+        ({"blend_error": Change(4, 5)}, "worse on the blends"),
+        ({"blend_error": Change(4, 5), "new_fibres": ("viscose",)}, None),
+        ({"blend_error": Change(4, 7), "new_fibres": ("viscose",)}, "worse on the blends"),
         ({"simulated_blend_error": Change(4, 12)}, "worse on simulated blends"),
     ],
 )

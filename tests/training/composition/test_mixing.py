@@ -35,6 +35,15 @@ def test_blends_of_known_ratio_give_the_shape_and_strength_of_fibres_never_seen_
     assert 0.149 < shares.min() < shares.max() < 0.851  # nothing is made up beyond what was measured
 
 
+def test_a_sensor_that_ends_early_leaves_no_step_in_a_fibre(table):
+    tables = [table(f"train/{name}") for name in ("agder-nano", "usgs-fabrics", "usgs-materials")]
+    slopes = np.diff(learn_fabrics(Swatches.of(tables, FIBRES, NM).means()).means[0])
+    assert (
+        np.abs(slopes[(NM[1:] > 1630) & (NM[1:] < 1655)]).max()
+        < np.abs(slopes[(NM[1:] > 1590) & (NM[1:] < 1630)]).max()
+    )
+
+
 def test_a_sensors_pattern_is_told_from_the_fibres(starter, drawn):
     table = drawn([{fibre: 100} for fibre in FIBRES * 3])
     ripple = 0.01 * np.sin(table.axis / 20)

@@ -6,6 +6,7 @@ from weftline import options
 from weftline.errors import InputError, needs_extra
 from weftline.files import Hints, read_spectra
 from weftline.files.options import with_hints
+from weftline_training.commands.evaluate import bundle_path
 
 
 @click.command()
@@ -23,13 +24,15 @@ def command(bundle: Path, paths: tuple[Path, ...], out: Path | None, seed: int, 
     from weftline.model import Model
     from weftline.terminal import plain
 
-    model = Model.load(None if bundle == Path("starter") and not bundle.exists() else bundle)
+    model = Model.load(bundle_path(bundle))
     target = out or Path(f"{bundle.stem}-adapted.zip")
     if out is None and target.exists():
         raise InputError(f"{target} exists. To replace it, or to write elsewhere, give --out.")
     with needs_extra("train"):
         from weftline_training.composition.adapting import adapt
+        from weftline_training.outputs import check_outputs
 
+        check_outputs([bundle, *paths], target)
         chosen, outcome = adapt(model, read_spectra(paths, hints), target.stem, seed)
     written = outcome.adapted or out is not None
     if written:

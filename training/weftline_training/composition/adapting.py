@@ -4,7 +4,9 @@ The swatches correct the bundle's model of each fibre, and the network goes on t
 So it learns the instrument for blends too, and keeps the fibres that no swatch shows.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -21,6 +23,7 @@ from weftline.simulated.fabrics import Fabrics
 from weftline.specimens import judge_specimens
 from weftline.spectra import Spectra
 from weftline_training.composition.cards import blind_spots
+from weftline_training.composition.chemistry import LOOKALIKES
 from weftline_training.composition.examples import Examples, mixed, seen_through
 from weftline_training.composition.limits import entry_of, limits_from
 from weftline_training.composition.mixing import Ranged, folds_of, lessons, on_axis, taught
@@ -37,7 +40,7 @@ from weftline_training.training import _data
 
 FEWEST_SWATCHES = 3
 TRACE, FEWEST_WITH_TRACE = 20, 5  # a fibre that never exceeds this percentage needs this many swatches
-BLENDS, STEPS, BATCH, RATE = 30_000, 2400, 128, 0.002
+BLENDS, STEPS, BATCH, RATE = 60_000, 3000, 256, 0.002
 GUARD_ROWS = 3000
 
 
@@ -79,30 +82,50 @@ def adapt(model: Model, tables: Tables, name: str, seed: int = 0) -> tuple[Model
         validation.add(rival.network, final.fabrics, swatches.take(held), rng, final.pattern)
     limits = limits_from(validation.blends, validation.specimens, old.limits.strength)
 
-    errors: dict[str, float] = {}
-    answered: dict[str, float] = {}
-    for held, rival in zip(folds, rivals, strict=True):
-        tried = Model.of(_bundle(model, old, rival, limits, rng))
-        left_out = only(tables, set(swatches.specimen[held & swatches.labelled].tolist()))
-        errors |= forced_errors(tried, left_out)
-        answered |= _answered(tried, left_out)
-    before = forced_errors(model, tables), _answered(model, tables)
-    blends = errors.keys() & set(swatches.specimen[swatches.fractions.max(axis=1) < PURE].tolist())
-    earlier = final.examples(known, rng)
-    padded = replace(earlier, fractions=np.insert(earlier.fractions, [-1] * (len(fibres) - len(known.fibres)), 0, 1))
-    outcome = Outcome(
-        swatches=len(errors),
-        blends=len(blends),
-        new_fibres=fibres[len(known.fibres) :],
-        ignored_fibres=ignored,
-        composition_error=Change.of(before[0], errors, errors.keys()) or Change(0, 0),
-        answered_percent=Change.of(before[1], answered, errors.keys()) or Change(0, 0),
-        blend_error=Change.of(before[0], errors, blends),
-        simulated_blend_error=Change(_blend_error(start, earlier), _blend_error(final.network, padded)),
-    ).decided()
+    tried = [
+        (Model.of(_bundle(model, old, rival, limits, rng)), only(tables, set(swatches.specimen[held].tolist())))
+        for held, rival in zip(folds, rivals, strict=True)
+    ]
+    earlier, new = final.examples(known, rng), fibres[len(known.fibres) :]
+    padded = replace(earlier, fractions=np.insert(earlier.fractions, [-1] * len(new), 0, 1))
+    forgetting = Change(_blend_error(start, earlier), _blend_error(final.network, padded))
+    outcome = _outcome(model, tried, swatches.take(swatches.labelled), ignored, forgetting).decided()
     if not outcome.adapted:
         return model, outcome
     return Model.of(_carded(_bundle(model, old, final, limits, rng), name, model, tables, outcome)), outcome
+
+
+def _outcome(
+    model: Model,
+    tried: Sequence[tuple[Model, Tables]],
+    swatches: Swatches,
+    ignored: tuple[str, ...],
+    forgetting: Change,
+) -> Outcome:
+    """`tried` has each fold's model, and the swatches that it did not see."""
+    new = swatches.fibres[len(model.fibres) :]
+
+    def sides(score: Callable[[Model, Tables], dict[str, float]]) -> tuple[dict[str, float], dict[str, float]]:
+        before = {name: value for _, held in tried for name, value in score(model, held).items()}
+        return before, {name: value for rival, held in tried for name, value in score(rival, held).items()}
+
+    errors = sides(forced_errors)
+    names = errors[1].keys() & set(swatches.specimen.tolist())
+    # A gain on blends with a new fibre would hide a loss on the others. Taking cotton for a newly learned viscose
+    # counts among the errors, but is no loss: the old model could not tell them apart either.
+    older = (swatches.fractions[:, len(model.fibres) :] == 0).all(axis=1) & (swatches.fractions.max(axis=1) < PURE)
+    blends = names & set(swatches.specimen[older].tolist())
+    alike = {other: fibre for fibre in model.fibres for other in LOOKALIKES.get(fibre, ()) if other in new}
+    return Outcome(
+        swatches=len(names),
+        blends=len(blends),
+        new_fibres=new,
+        ignored_fibres=ignored,
+        composition_error=Change.of(*errors, names),
+        answered_percent=Change.of(*sides(_answered), names),
+        blend_error=Change.of(*sides(partial(forced_errors, counted_as=alike)), blends) if blends else None,
+        simulated_blend_error=forgetting,
+    )
 
 
 def _fibres(model: Model, tables: Tables) -> tuple[tuple[str, ...], tuple[str, ...]]:

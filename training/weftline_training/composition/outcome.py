@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 
 import msgspec
 
-LEAST_GAIN, MOST_LOSS = 0.2, 0.5  # points of composition error
+LEAST_GAIN = 0.2  # points of composition error
 MOST_UNANSWERED = 20.0  # percent of the swatches, beyond those that the old model left
-MOST_FORGOTTEN = 1.0  # points, on simulated blends of the old fibres
-MOST_FORGOTTEN_FOR_A_FIBRE = 4.0  # a new fibre is one more thing to take the old ones for
+MOST_LOSS = 0.5, 1.0  # points, on scanned and on simulated blends of the old fibres
+MOST_LOSS_FOR_A_FIBRE = 2.0, 4.0  # a new fibre is one more thing to take the old ones for
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -15,10 +15,8 @@ class Change(msgspec.Struct, frozen=True):
     after: float
 
     @classmethod
-    def of(cls, before: Mapping[str, float], after: Mapping[str, float], names: Collection[str]) -> "Change | None":
-        """The means over these swatches, if there are any."""
-        if not names:
-            return None
+    def of(cls, before: Mapping[str, float], after: Mapping[str, float], names: Collection[str]) -> "Change":
+        """The means over these swatches."""
         return cls(*(round(sum(side[name] for name in names) / len(names), 2) for side in (before, after)))
 
     @property
@@ -45,14 +43,15 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
 
     def decided(self) -> "Outcome":
         error, answered = self.composition_error.rise, self.answered_percent.rise
+        scanned, simulated = MOST_LOSS_FOR_A_FIBRE if self.new_fibres else MOST_LOSS
         reason = None
         if error > -LEAST_GAIN and not (answered > 0 and error < LEAST_GAIN):
             reason = "the new one is no better on swatches left out"
         elif answered < -MOST_UNANSWERED:
             reason = "the new one answers fewer of the swatches left out"
-        elif self.blend_error and self.blend_error.rise > MOST_LOSS:
+        elif self.blend_error and self.blend_error.rise > scanned:
             reason = "the new one is worse on the blends"
-        elif self.simulated_blend_error.rise > (MOST_FORGOTTEN_FOR_A_FIBRE if self.new_fibres else MOST_FORGOTTEN):
+        elif self.simulated_blend_error.rise > simulated:
             reason = "the new one is worse on simulated blends of the fibres that it knew"
         return msgspec.structs.replace(self, adapted=reason is None, reason=reason)
 
