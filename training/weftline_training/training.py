@@ -50,12 +50,12 @@ def train(
             details=bundle.cards[0].details | {"export": card.details["export"]},
         )
     card = msgspec.structs.replace(
-        card, method=method.name, options=method.settings(), data=_data(tables), credit=(*card.credit, *credit)
+        card, method=method.name, options=method.settings(), data=data_of(tables), credit=(*card.credit, *credit)
     )
     return Trained(Model.of(replace(bundle, name=name, cards=(card,))), method, fitted, prediction)
 
 
-def _data(tables: Tables) -> tuple[Table, ...]:
+def data_of(tables: Tables) -> tuple[Table, ...]:
     return tuple(
         Table(name=t.source, sensor=t.sensor, specimens=len(set(t.specimen)), spectra=len(t), simulated=t.simulated)
         for t in tables

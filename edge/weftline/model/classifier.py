@@ -124,7 +124,7 @@ class Classifier:
                 probabilities.append(probabilities_of(network(features)))
                 distances.append(novelty(features))
             # Two members that are sure of different classes leave no winner above one half.
-            fused, farthest = reduce(np.add, probabilities) / len(members), reduce(np.maximum, distances)
+            fused, farthest = reduce(np.add, probabilities) / np.float32(len(members)), reduce(np.maximum, distances)
             best = winners(fused, entry.thresholds).tolist()
             reasons = [
                 foreign if not distance[n] <= 1 else None if chances[n] > entry.min_confidence else unsure

@@ -86,7 +86,7 @@ def learn(steps: Iterable[AnyStep], values: Rows, axis: Axis) -> tuple[tuple[Any
 def _as_one(linear: Sequence[Callable[[Rows], Rows]], bands: int) -> tuple[Callable[[Rows], Rows], int]:
     """Linear functions in a row, and how many bands they give.
 
-    A spectrum's level goes around them, so a flat one stays exactly flat: a later scaling would blow rounding errors up.
+    A spectrum's level goes around them, so a flat one stays exactly flat: scaling would blow rounding errors up.
     """
     of_ones = _through(linear, np.ones((1, bands), np.float32)).round(4)
     if bands <= MOST_FOLDED_BANDS:

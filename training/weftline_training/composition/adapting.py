@@ -36,7 +36,7 @@ from weftline_training.evaluation import forced_errors, true_compositions
 from weftline_training.method import Tables
 from weftline_training.progress import counted
 from weftline_training.tables import only
-from weftline_training.training import _data
+from weftline_training.training import data_of
 
 FEWEST_SWATCHES = 3
 TRACE, FEWEST_WITH_TRACE = 20, 5  # a fibre that never exceeds this percentage needs this many swatches
@@ -200,7 +200,7 @@ def _carded(bundle: Bundle, name: str, parent: Model, tables: Tables, outcome: O
     old = next((card for card in bundle.cards if card.model == "composition"), Card())
     card = msgspec.structs.replace(
         old,
-        data=(*old.data, *_data(tables)),
+        data=(*old.data, *data_of(tables)),
         tested_on=f"{outcome.swatches} site swatches, each left out in turn, without abstaining",
         figures={"composition error": outcome.composition_error.after},
         limits=(*blind_spots(bundle.composition), f"It is fitted to the instrument of {tables[0].source}."),

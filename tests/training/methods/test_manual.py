@@ -1,0 +1,81 @@
+"""The commands of docs/training.md, on smaller tables and fewer epochs."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from weftline import cli
+
+SMALLER = {
+    "table composition": "--specimens 4 --spectra 5",
+    "table stains": "--spectra 3",
+    "table fusion": "--specimens 8",
+    "table cashmere": "--specimens 30",
+    "table demolition": "--spectra 2",
+    "multitask --out": "--blends 8000 --epochs 8",
+    "--no-augment": "--epochs 100",
+    "multiscale": "--epochs 25",
+    "deep-cnn": "--epochs 25",
+    "compare": "--jobs 1 --folds 2 --bands 200",
+}
+WITHOUT_EXTRAS = """
+import sys
+sys.modules.update(dict.fromkeys("tensorflow keras sklearn scipy joblib matplotlib pybaselines distributed".split()))
+from weftline.cli import main
+main()
+"""
+
+
+def plain_install(words, cwd):
+    return subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS, *words], cwd=cwd, capture_output=True, text=True)
+
+
+def test_each_method_goes_from_a_table_to_records_on_the_plain_install(pytestconfig, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, judged = (pytestconfig.rootpath / "docs/training.md").read_text(), []
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines():
+        words = shlex.split(" ".join([line, *(more for key, more in SMALLER.items() if key in line)]))[1:]
+        if words[0] not in ("identify", "scan"):
+            assert CliRunner().invoke(cli.root(), words, catch_exceptions=False).exit_code == 0, line
+            continue
+        run = plain_install([*words, "--json"], tmp_path)
+        assert (run.returncode, run.stderr) == (0, ""), line
+        records = [json.loads(record) for record in run.stdout.splitlines()]
+        assert all(record["simulated_model"] for record in records)
+        assert sum(record["status"] == "ok" for record in records) >= len(records) / 2, line
+        judged.append(records[0]["model"].partition("@")[0])
+    assert judged == ["garments", "stains", "fibres", "hair", "fines", "both"]
+    assert "Confusion matrix" in (tmp_path / "stains.html").read_text()
+    assert (tmp_path / "best.zip").exists()
+
+
+@pytest.mark.parametrize("words", ["train --method svm", "train --method multiscale", "compare"])
+def test_training_on_the_plain_install_names_the_extra(words, weftline, tmp_path):
+    weftline("simulate", "table", "stains", "--specimens", 4, "--spectra", 1, "--out", "a.csv", cwd=tmp_path)
+    run = plain_install([*words.split(), "a.csv", "--out", "a.zip"], tmp_path)
+    assert (run.returncode, len(run.stderr.splitlines())) == (2, 2)
+    assert "needs the 'train' extra" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--method svn --out a.zip", "Did you mean 'svm'"),
+        ("--method svm --epochs 3 --out a.zip", "svm has no option --epochs"),
+        ("--method svm --out a.csv", "would be overwritten"),
+        ("--method svm --out notes.txt", "is no bundle"),
+        ("--method svm --out a.zip --report notes.txt", "is no report"),
+    ],
+)
+def test_a_wrong_command_is_refused_before_any_work_or_loss(words, message, weftline, tmp_path):
+    for name in ("a.csv", "notes.txt"):
+        (tmp_path / name).write_text("mine")
+    run = weftline("train", "a.csv", *words.split(), cwd=tmp_path)
+    assert run.returncode == 2
+    assert message in run.stderr
+    assert {path.read_text() for path in tmp_path.iterdir()} == {"mine"}
