@@ -5,6 +5,7 @@ import mmap
 import threading
 import time
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -21,6 +22,7 @@ FIXED_SOCKET_BUFFER = 0
 RESEND_AFTER_US, GIVE_UP_AFTER_US = 10_000, 50_000
 LAST_SHORT_ID = 0xFFFF
 MOST_LINES = 8  # in one batch; Aravis cannot fill the buffers that the caller holds
+LAGGING_READS = 4  # with fresh overruns and no catching up: more than a single hold-up causes
 
 
 @dataclass
@@ -57,7 +59,8 @@ class Stream:
         self._packets = packets_per_frame(self._frame_bytes, packet_bytes)
         self._packing = pixel_format.packing
         self._counters = counters
-        self._overruns_before = counters.overrun_frames
+        self._overruns_before = self._overruns_seen = counters.overrun_frames
+        self._lagging_reads = 0
         # Mapped, since the heap would keep it after a reopening.
         memory = mmap.mmap(-1, buffers * self._frame_bytes, mmap.MAP_PRIVATE)
         ring = np.frombuffer(memory, np.uint8).reshape(buffers, bands, -1)
@@ -85,6 +88,8 @@ class Stream:
             if not self._handle:
                 return None
             self._give_back()
+            if self._counters.overrun_frames > self._overruns_seen:
+                self._fall_behind()
             start, self._ahead = self._ahead or self._next(timeout_s), None
             if start is None:
                 self._caught_up()
@@ -125,8 +130,22 @@ class Stream:
 
     def _caught_up(self) -> None:
         """Nothing waits, so the position is known exactly. Aravis counts some overrun frames twice."""
+        self._lagging_reads = 0
         if self.refused_since is None:
             self._unseen = self._line + 1 - self.arrivals()
+
+    def _fall_behind(self) -> None:
+        """A reader that stays too slow skips all that waits: one gap spoils a few pieces, and many small ones all."""
+        self._lagging_reads += 1
+        if self._lagging_reads >= LAGGING_READS:
+            waiting = chain([self._ahead] if self._ahead else [], iter(lambda: self._next(0), None))
+            self._lent += [buffer for buffer, _ in waiting]
+            self._counters.lost_lines += len(self._lent)
+            self._overruns_before += len(self._lent)
+            self._ahead, self._lagging_reads = None, 0
+            self._give_back()
+            self.arrivals()
+        self._overruns_seen = self._counters.overrun_frames
 
     def _give_back(self) -> None:
         for buffer in self._lent:

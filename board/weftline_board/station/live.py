@@ -166,7 +166,8 @@ class LiveBelt(Belt):
             self._overruns.popleft()
         overruns = self._overruns[-1][1] - self._overruns[0][1]
         lost = f"lines were lost in {WINDOW_S:.0f} s, and the pieces that they touched went to review."
-        overload = f"The board cannot keep up: {overruns} {lost} Lower the line rate, or stop other programs."
+        fix = "Lower the line rate, or stop other programs."
+        overload = f"The board cannot keep up: {lately.lost_lines or overruns} {lost} {fix}"
         self._station.alarms.set("overload", overload if overruns else None)
         lossy = lately.lost_lines - overruns > MOST_LOST * lately.lines and not overruns
         self._station.alarms.set("lines_lost", f"{lately.lost_lines} {lost} Run `selftest`." if lossy else None)

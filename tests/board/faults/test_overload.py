@@ -18,7 +18,7 @@ def commission(gige_simulator, hosted, write_config, until):
     """A camera over an empty belt, and a station that has its references and has passed two swatches."""
 
     def start(**keys):
-        camera = gige_simulator("--pieces", 4)
+        camera = gige_simulator("--pieces", 4, "--loop")
         host = hosted(write_config(camera.source | {"exposure_ms": 2.0, "line_rate_hz": 200}, **keys))
         station, live = host.station, host.station.sensor
 
@@ -54,22 +54,30 @@ def alarm(station, name):
 
 def test_overload_sends_pieces_to_review_with_an_alarm_and_the_lag_does_not_creep(commission, until):
     camera, host, sent_past = commission()
-    station, live, lags = host.station, host.station.sensor, []
+    station, live, lags, seen = host.station, host.station.sensor, [], set()
 
     def dawdle(lines):
         if len(lines.values):
-            lags.append((lines.first, live.camera.position - lines.first))
-            time.sleep(len(lines.values) / 50)  # a board of 50 lines a second
+            lags.append(live.camera.position - lines.first)
+            seen.update(range(lines.first, lines.first + len(lines.values)))
+            time.sleep(len(lines.values) / 140)  # a board of 140 lines a second, under a camera of 200
+
+    def touched():
+        """The records of the pieces that lack a line, or border on a gap."""
+        last = max(seen.copy())
+        records = [one.record for one in station.findings.since(before)[0] if one.record.lines[1] < last]
+        return [one for one in records if not seen.issuperset(range(one.lines[0] - 1, one.lines[1] + 2))]
 
     with live.tapped(dawdle):
         assert "cannot keep up" in until(lambda: alarm(station, "overload"), "the alarm")
-        seen = station.findings.count
+        before, start = station.findings.count, max(seen.copy())
         camera.tell("belt")
-        until(lambda: station.findings.count >= seen + 2 and lags[-1][0] - lags[0][0] > 3000, "pieces")
-        touched = station.findings.since(seen)[0]
+        until(lambda: len(touched()) >= 2 and max(seen.copy()) > start + 1400, "pieces")
         camera.tell("empty")
-    assert {(one.record.bin, one.record.status) for one in touched} == {("review", "incomplete")}
-    assert max(lag for _, lag in lags) < 1000  # a queue without a bound would by now be over 2,000 lines behind
+        assert {(record.bin, record.status) for record in touched()} == {("review", "incomplete")}
+    assert max(lags) < 300  # a queue without a bound would by now be 500 lines behind
+    whole = {line // 32 for line in seen if line > start and line % 32 == 0 and seen.issuperset(range(line, line + 32))}
+    assert len(whole) > 10, "the lost lines come in a few gaps, with stretches between them that can be sorted"
     until(lambda: sent_past("polyester=100").record.bin == "polyester", "sorting to go on")
 
 
