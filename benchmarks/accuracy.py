@@ -1,6 +1,6 @@
 """The starter's recipe beside its rivals on instruments that none of them has seen, on foreign materials, and adapted.
 
-Every model is trained on data/train alone, exported, and scored as `weftline evaluate` does. Allow 10 minutes.
+Every model is trained on data/train alone, exported, and scored as `weftline evaluate` does. Allow 15 minutes.
 """
 
 import argparse
@@ -32,7 +32,7 @@ from weftline_training.training import train
 DATA = Path(os.environ.get("WEFTLINE_SHARED", Path(__file__).resolve().parents[2] / "shared")) / "data"
 FABRICS = ("deeptextile-fx17", "agder-nano", "usgs-fabrics")
 STARTER_TABLES = (*FABRICS, "usgs-materials")
-SEEDS = range(3)
+SEEDS = range(5)
 CHECKS = ("ubinirs-nano", "yayla-ftnir")
 # The last two are controls: the simulator's band tables are rough, so known fibres may be refused too.
 SIMULATED = (
