@@ -127,7 +127,7 @@ def bins(folder):
         (bundle_of_many_files, "256 files"),
         (bundle_with_a_vast_array, "damaged"),
         (table, "4096 MB"),
-        (table_without_line_ends, "a.csv"),
+        (table_without_line_ends, "16 MB"),
         (workbook, "512 MB"),
         (config, "1 MB"),
         (bins, "1 MB"),
