@@ -27,19 +27,24 @@ def decide(shares: Iterable[float], readings: Readings, model: Model, bins: Bins
     areas = [float(share) for share in shares]
     regions = tuple(_region(row, area, readings, model.fibres) for row, area in enumerate(areas))
     known = {row: area for row, area in enumerate(areas) if regions[row].status == "ok"}
-    unknown = {row: area for row, area in enumerate(areas) if regions[row].status == "unknown"}
+    # A stain that hides the fibres is no foreign material: like carbon black, it only leaves less to read.
+    soiled = [row for row, region in enumerate(regions) if region.status == "unknown" and _is_stained(region, model)]
+    unknown = {row: area for row, area in enumerate(areas) if regions[row].status == "unknown" and row not in soiled}
     known_area, unknown_area = sum(known.values()), sum(unknown.values())
     readable = min(float(known_area + unknown_area), 1.0)
-    panels = [regions[row] for row, area in known.items() if area >= MIN_PANEL * readable]
+    panels = [row for row, area in known.items() if area >= MIN_PANEL * readable]
 
     status: Status = "ok"
     reason = None
     if readable < MIN_READABLE:
-        status, reason = "masked", f"carbon black or darkness hides {1 - readable:.0%} of it"
+        status, reason = (
+            "masked",
+            f"{'a stain' if soiled else 'carbon black'} or darkness hides {1 - readable:.0%} of it",
+        )
     elif unknown_area > MAX_UNKNOWN * readable:
         why = readings.unknown[max(unknown, key=unknown.__getitem__)] or "no classifier knows it"
         status, reason = "unknown", why if not known else f"{unknown_area:.0%} of it: {why}"
-    elif reason := _difference(panels):
+    elif reason := _difference(panels, regions, readings):
         status = "mixed"
 
     composition, plus_minus, stained, bin = None, None, None, REVIEW
@@ -50,7 +55,7 @@ def decide(shares: Iterable[float], readings: Readings, model: Model, bins: Bins
             composition = _percentages(model.fibres, (weights @ readings.composition[rows]).tolist())
             # A small unknown region could be any fibre.
             plus_minus = round(float(weights @ readings.plus_minus[rows]) + 100 * unknown_area / readable, 1)
-        labels, stained = _labels([regions[row] for row in known], model)
+        labels, stained = _labels([regions[row] for row in (*known, *soiled)], model)
         bin = bins.choose(composition or {}, plus_minus or 0.0, readable, labels)
     return Record(
         status=status,
@@ -87,12 +92,19 @@ def _percentages(fibres: Sequence[str], percents: list[float]) -> dict[str, floa
     return {fibre: count / 10 for fibre, count in zip(fibres, tenths, strict=True)}
 
 
-def _difference(panels: Sequence[Region]) -> str | None:
-    """How two regions clearly differ, if any do."""
-    for one, other in combinations(panels, 2):
-        if one.composition and other.composition:
+def _is_stained(region: Region, model: Model) -> bool:
+    labels = region.labels.items()
+    return any(not is_clean(label) and any(map(is_clean, model.classifiers[name])) for name, label in labels)
+
+
+def _difference(panels: Sequence[int], regions: Sequence[Region], readings: Readings) -> str | None:
+    """How two of these regions differ by more than either is unsure, if any do."""
+    for rows in combinations(panels, 2):
+        one, other = (regions[row] for row in rows)
+        if one.composition and other.composition and readings.plus_minus is not None:
             first, second = one.composition, other.composition
-            if sum(abs(first[fibre] - second[fibre]) for fibre in first) / 2 > MIXED_POINTS:
+            least = max(MIXED_POINTS, *readings.plus_minus[list(rows)])
+            if sum(abs(first[fibre] - second[fibre]) for fibre in first) / 2 > least:
                 return f"one region is {describe(first)}, another {describe(second)}"
         for name, label in one.labels.items():
             rival = other.labels.get(name, label)

@@ -18,12 +18,12 @@ def model(classifiers=None, fibres=("cotton", "polyester", "polyamide")):
     )
 
 
-def judge(*regions, stains=None, bins=None):
+def judge(*regions, stains=None, bins=None, plus_minus=4):
     """A region is its share, and a composition, "black" or "foreign"."""
     shares, kinds = zip(*regions, strict=True)
     readings = Readings(
         composition=np.array([(20, 80, 0) if isinstance(kind, str) else kind for kind in kinds], np.float32),
-        plus_minus=np.full(len(kinds), 4, np.float32),
+        plus_minus=np.full(len(kinds), plus_minus, np.float32),
         carbon_black=np.array([kind == "black" for kind in kinds], np.float32),
         masked=np.array([kind == "black" for kind in kinds]),
         unknown=["it is foreign" if kind == "foreign" else None for kind in kinds],
@@ -88,6 +88,20 @@ def test_a_small_stain_labels_the_piece():
     record = judge((0.9, COTTON), (0.1, COTTON), stains=["clean", "oil"])
     assert (record.labels, record.stained_fraction, record.bin) == ({"stain": "oil"}, 0.1, "stained")
     assert judge((1, COTTON), stains=["clean"]).bin == "cellulosic"
+
+
+def test_a_stain_that_hides_the_fibres_only_leaves_less_to_read():
+    record = judge((0.7, COTTON), (0.3, "foreign"), stains=["clean", "oil"])
+    assert (record.composition["cotton"], record.masked_fraction, record.stained_fraction) == (100, 0.3, 0.3)
+    assert (record.labels, record.bin) == ({"stain": "oil"}, "stained")
+    assert "a stain" in judge((0.3, COTTON), (0.7, "foreign"), stains=["clean", "oil"]).reason
+    for label in ("clean", None):
+        assert judge((0.7, COTTON), (0.3, "foreign"), stains=["clean", label]).status == "unknown"
+
+
+def test_regions_within_their_own_doubt_are_not_mixed():
+    regions = (0.5, COTTON), (0.5, (80, 20, 0))
+    assert [judge(*regions, plus_minus=(4, points)).status for points in (18, 22)] == ["mixed", "ok"]
 
 
 def test_a_classifier_never_overrides_masked():
