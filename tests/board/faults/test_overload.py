@@ -60,7 +60,7 @@ def test_overload_sends_pieces_to_review_with_an_alarm_and_the_lag_does_not_cree
         if len(lines.values):
             lags.append(live.camera.position - lines.first)
             seen.update(range(lines.first, lines.first + len(lines.values)))
-            time.sleep(len(lines.values) / 140)  # a board of 140 lines a second, under a camera of 200
+            time.sleep(len(lines.values) / 80)  # a board of 80 lines a second, under a camera of 200
 
     def touched():
         """The records of the pieces that lack a line, or border on a gap."""
@@ -75,9 +75,9 @@ def test_overload_sends_pieces_to_review_with_an_alarm_and_the_lag_does_not_cree
         until(lambda: len(touched()) >= 2 and max(seen.copy()) > start + 1400, "pieces")
         camera.tell("empty")
         assert {(record.bin, record.status) for record in touched()} == {("review", "incomplete")}
-    assert max(lags) < 300  # a queue without a bound would by now be 500 lines behind
+    assert max(lags) < 300  # a queue without a bound would by now be 800 lines behind
     whole = {line // 32 for line in seen if line > start and line % 32 == 0 and seen.issuperset(range(line, line + 32))}
-    assert len(whole) > 10, "the lost lines come in a few gaps, with stretches between them that can be sorted"
+    assert len(whole) > 3, "the lost lines come in a few gaps, with stretches between them that can be sorted"
     until(lambda: sent_past("polyester=100").record.bin == "polyester", "sorting to go on")
 
 

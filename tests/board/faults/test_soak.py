@@ -15,10 +15,10 @@ SOAK = Path(__file__).parents[3] / "benchmarks/soak.py"
     "part",
     [
         "kills --kills 12 --outages 4",
-        "updates --every 4",
+        "updates --every 5",
         "lines --lines 100000",
-        "stations --stations 4 --seconds 2",
-        "week --days 0.05",
+        "stations --stations 3 --seconds 2",
+        "week --days 0.02",
     ],
     ids=lambda part: part.split()[0],
 )

@@ -12,6 +12,7 @@ import pytest
 
 from weftline import settings
 from weftline.files import read_spectra
+from weftline.reporting import link
 from weftline.reporting.broker import Broker
 from weftline_board.remote.keys import SecretKey
 
@@ -79,9 +80,13 @@ def test_the_access_list_confines_each_login(plant, until):
 
 
 @pytest.mark.mqtt
-def test_under_anothers_login_records_wait_and_are_not_dropped(plant, hosted, write_config, busy_belt, until):
+def test_under_anothers_login_records_wait_and_are_not_dropped(
+    plant, hosted, write_config, busy_belt, until, monkeypatch
+):
+    monkeypatch.setattr(link, "_ECHO_WITHIN_S", 1.0)
     station = hosted(write_config(busy_belt, mqtt=plant.login("line-4"))).station
     assert "Log in as 'line-3'" in until(station.alarms.active)[0].message
+    until(lambda: station.findings.count)
     station.pause()
     assert until(lambda: station.outbox.waiting == station.findings.count > 0)
 

@@ -11,6 +11,7 @@ from weftline_board import config
 from weftline_board.config import VerifyLimits
 from weftline_board.station.findings import Finding
 from weftline_board.station.verification import Swatch, Verification
+from weftline_board.updates import history
 
 QUICK = {"trial_pieces": 8}
 
@@ -166,12 +167,13 @@ def test_another_model_is_verified_only_if_it_reads_the_kept_swatches_right(file
     assert [verification.holds_for("a", model) for model in (starter, same, swapped)] == [True, False, False]
 
 
-def test_the_history_and_the_shelf_stay_small_and_keep_the_way_back(hosted, write_config, typed, files):
+def test_the_history_and_the_shelf_stay_small_and_keep_the_way_back(hosted, write_config, typed, files, monkeypatch):
+    monkeypatch.setattr(history, "KEPT", 3)
     host = hosted(write_config({"kind": "folder", "path": ".", "files": "*.csv"}, bins="bins.toml"))
-    for number in range(30):
+    for number in range(12):
         (files / "bins.toml").write_text(f'[[bin]]\nname = "bin-{number}"\n')
         typed(host, "config reload")
-    assert len(json.loads((files / "station.history").read_text())["versions"]) <= 21
-    assert len(list((files / "station.files").iterdir())) <= 25
+    assert len(json.loads((files / "station.history").read_text())["versions"]) <= 4
+    assert len(list((files / "station.files").iterdir())) <= 8
     typed(host, "rollback")
-    assert host.station.bins.names == ["bin-28", "review"]
+    assert host.station.bins.names == ["bin-10", "review"]

@@ -66,7 +66,7 @@ class Rig:
                         reply(*self._try(line.decode(errors="replace")))
                 else:
                     orders = None
-            now = time.monotonic()
+            now, period = time.monotonic(), self._period_s()  # an order may have stopped the encoder
             if not period or not wire.streaming or now - due > MOST_BEHIND_S + period:
                 due = now
             elif now >= max(due, earliest):
