@@ -49,7 +49,8 @@ def inference(name: str, model: Model, table: Spectra) -> None:
     singly = microseconds(lambda: [reader.read(row[None]) for row in rows])
     together = microseconds(lambda: reader.read(rows))
     records = microseconds(lambda: model.identify(rows, table.axis))
-    print(f"{name:12} {singly:16.1f} {together:16.1f} {records:16.1f}")
+    record = microseconds(lambda: [model.identify(row, table.axis) for row in rows])
+    print(f"{name:12} {singly:10.1f} {together:10.1f} {record:10.1f} {records:10.1f}")
 
 
 def main() -> None:
@@ -63,7 +64,8 @@ def main() -> None:
     print(f"{'training':12} {'spectra':>7} {'seconds':>8} {'CPU':>8}")
     models = {method.name: trained(table, method) for table, method in runs}
 
-    print(f"\n{'µs each':12} {'read, one a call':>16} {'read, 1,000':>16} {'identify, 1,000':>16}")
+    print(f"\n{'µs a spectrum':13} {'Reader.read':>20} {'Model.identify':>21}")
+    print(f"{'in calls of':12}" + 2 * f" {'1':>10} {'1,000':>10}")
     for table, method in runs:
         inference(method.name, models[method.name], table)
 

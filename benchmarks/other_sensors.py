@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import time
 from pathlib import Path
 
 from floor import machine  # isort: skip
@@ -25,22 +24,20 @@ BASELINES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(BASELINES))
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="Each deals the folds anew.")
     parser.add_argument("--jobs", type=int, default=-1)
     arguments = parser.parse_args()
     folder = Path(os.environ.get("WEFTLINE_SHARED", "../shared"), "data/other-sensors")
     print(f"{machine()}\nMeasured data; accuracy per spectrum in five outer folds by specimen\n")
-    print(f"{'':28} {'baseline':>8} {'compare':>8} {'errors':>7} {'seconds':>8}  winner")
+    print(f"{'':28} {'baseline':>8} {'mean':>6} {'errors':>7}  by seed")
     for name in arguments.tables:
-        tables, start = read_spectra([folder / f"{part}.csv" for part in name.split("+")]), time.monotonic()
-        tried = candidates(tables, (), (), {"seed": arguments.seed, "target": "label"})
-        found = compare(tables, tried, jobs=arguments.jobs)
-        accuracy, baseline = found.figures["accuracy %"], BASELINES[name]
-        print(
-            f"{name:28} {baseline:8.1f} {accuracy:8.1f} {(100 - accuracy) / (100 - baseline):6.2f}x "
-            f"{time.monotonic() - start:8.0f}  {found.winner.candidate}",
-            flush=True,
-        )
+        tables, accuracies = read_spectra([folder / f"{part}.csv" for part in name.split("+")]), []
+        for seed in arguments.seeds:
+            found = compare(tables, candidates(tables, (), (), {"seed": seed}), jobs=arguments.jobs)
+            accuracies.append(found.figures["accuracy %"])
+        mean, baseline = sum(accuracies) / len(accuracies), BASELINES[name]
+        each = " ".join(f"{accuracy:.1f}" for accuracy in accuracies)
+        print(f"{name:28} {baseline:8.1f} {mean:6.1f} {(100 - mean) / (100 - baseline):6.2f}x  {each}", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from weftline.errors import needs_extra
+from weftline.model.network import stderr_dropped
 from weftline.preprocess import Rows
 
 Forward = Callable[[Any], Mapping[str, Any]]  # a (rows, features) tensor to (rows, n) tensors by name
@@ -18,18 +19,11 @@ Forward = Callable[[Any], Mapping[str, Any]]  # a (rows, features) tensor to (ro
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """TensorFlow's native code writes notes to stderr that no setting stops. Its errors are exceptions."""
+    """TensorFlow's errors are exceptions, and all that it prints is notes."""
     sys.stderr.flush()
-    stderr, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    try:
-        os.dup2(nowhere, 2)
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
-        os.close(nowhere)
+    with stderr_dropped(), contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
 
 
 def tensorflow() -> Any:

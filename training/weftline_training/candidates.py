@@ -24,13 +24,14 @@ ABSORPTION = (
     "difference",
     "raw",
 )
-EMISSION = ("als:1e5+sqrt+snv", "sqrt+d1+snv", "als:1e5+snv", "d1+snv", "snv", "difference", "raw")
+EMISSION = ("als:1e5+sqrt+snv", "sqrt+d1+snv", "minmax+sqrt+d1+snv", "d1+snv", "snv", "difference", "raw")
 
 
 @dataclass(frozen=True)
 class Candidate:
     title: str  # the method as it was typed
     method: Method
+    challenger: bool = False  # a usual method after the first: it must win by more than chance
 
     @property
     def recipe(self) -> str | None:
@@ -47,7 +48,7 @@ def candidates(
     tables: Tables, titles: Sequence[str], recipes: Sequence[str], options: Mapping[str, Any]
 ) -> list[Candidate]:
     """Without titles or recipes, the usual ones for these tables. Each option goes to the methods that have it."""
-    if not titles:
+    if unnamed := not titles:
         classes = any(options.get(key) for key in ("target", "classifier", "fuse")) or len(fibres_of(tables)) < 2
         titles = USUAL_METHODS["classes" if classes else "composition"]
     variants = [variant(title) for title in titles]
@@ -64,8 +65,9 @@ def candidates(
     found = []
     for title, (kind, own) in zip(titles, variants, strict=True):
         method: Any = configured(kind, {**options, **own}, strict=False)
+        challenger = unnamed and title != titles[0]
         if hasattr(method, "preprocess") and "preprocess" not in own:
-            found += [Candidate(title, replace(method, preprocess=recipe)) for recipe in recipes]
+            found += [Candidate(title, replace(method, preprocess=recipe), challenger) for recipe in recipes]
         else:
-            found.append(Candidate(title, method))
+            found.append(Candidate(title, method, challenger))
     return found

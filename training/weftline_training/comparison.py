@@ -64,6 +64,11 @@ class Comparison:
     def winner(self) -> Ranked:
         return self.ranking[0]
 
+    @property
+    def overtaken(self) -> bool:
+        """Whether another line scores better than the winner, if only by a little."""
+        return any(round(row.error - self.winner.error, 6) < 0 for row in self.ranking)
+
 
 def compare(
     tables: Tables,
@@ -103,13 +108,20 @@ def compare(
         finished.append((Ranked(candidate, "", whole, *scores, own[0].size_bytes, own[0].time_us), own))
     if not finished:
         raise InputError(refused[0].refused)
-    chosen = [min(finished, key=lambda pair: round(pair[1][fold].inner_error, 6)) for fold in range(len(held))]
-    pooled = _pooled([own[fold].prediction for fold, (_, own) in enumerate(chosen)])
+    rows = [row for row, _ in finished]
+    chosen = [
+        finished[_choose(rows, [own[place].inner_error for _, own in finished], len(strata) - len(fold))]
+        for place, fold in enumerate(held)
+    ]
+    pooled = _pooled([own[place].prediction for place, (_, own) in enumerate(chosen)])
+    specimens, ranking = len(by_specimen(pooled).specimen), _ranked(rows, prefer, NEAR_BEST[first.task])
+    if prefer == "score":
+        ranking.insert(0, ranking.pop(_choose(ranking, [row.error for row in ranking], specimens)))
     return Comparison(
-        ranking=[*_ranked([row for row, _ in finished], prefer, NEAR_BEST[first.task]), *refused],
+        ranking=[*ranking, *refused],
         choices=[str(row.candidate) for row, _ in chosen],
         figures=figures(pooled, first.task),
-        specimens=len(by_specimen(pooled).specimen),
+        specimens=specimens,
         simulated=any(table.simulated for table in tables),
     )
 
@@ -124,6 +136,16 @@ def comparable(tables: Tables, method: Method, candidates: Sequence[Candidate]) 
 
 def _references(method: Method) -> Sequence[str]:
     return getattr(method, "references", tuple)()
+
+
+def _choose(rows: Sequence[Ranked], errors: Sequence[float], specimens: int) -> int:
+    """The place of the least error, where a challenger's counts a standard error more.
+
+    Among many candidates and few specimens, one is always ahead by luck.
+    """
+    wrong = min(max(min(errors) / 100, 1 / specimens), 0.5)
+    chance = 100 * np.sqrt(wrong * (1 - wrong) / specimens)
+    return int(np.argmin(np.round(errors, 6) + chance * np.array([row.candidate.challenger for row in rows])))
 
 
 def _ranked(rows: Sequence[Ranked], prefer: Preference, near: float) -> list[Ranked]:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 def option(default: T, help: str) -> T:
     """A method's field that is also an option of the command line.
 
-    Its type is int, float, str, bool (`--x/--no-x`), Path or a Literal, and may allow None.
+    Its type is int, float, str, bool (`--x/--no-x`) or a Literal, and may allow None.
     """
     return field(default=default, metadata={"help": help})
 
@@ -69,4 +69,4 @@ class Method(ABC):
 
     def settings(self) -> dict[str, Any]:
         """The options, for the card."""
-        return {name: getattr(value, "name", value) for name, value in vars(self).items()}
+        return dict(vars(self))

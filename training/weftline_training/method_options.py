@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import click
 
 from weftline.errors import InputError, suggest
-from weftline.options import PATH
 from weftline_training.method import Method
 from weftline_training.methods import methods
 
@@ -69,4 +67,4 @@ def _click_type(kind: Any) -> Any:
         return click.Choice(get_args(kind), case_sensitive=False)
     if get_args(kind):
         return _click_type(next(member for member in get_args(kind) if member is not type(None)))
-    return {Path: PATH, int: click.IntRange(min=0), float: click.FloatRange(min=0)}.get(kind, kind)
+    return {int: click.IntRange(min=0), float: click.FloatRange(min=0)}.get(kind, kind)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -41,6 +42,8 @@ class Model:
         self.simulated = any(card.simulated for card in bundle.cards)
         blocks = {(one.name, block) for one in bundle.classifiers for block in range(len(one.blocks))}
         self.inputs = frozenset(blocks | ({COMPOSITION} if entry else set()))  # see `inputs_for`
+        # Fitting to a sensor takes as long as twenty spectra, and a program may call `identify` for each.
+        self._inputs_for, self._reader_for = lru_cache(16)(self._find_inputs), lru_cache(16)(self._fit_reader)
         try:
             self._composition = Composition(entry, bundle.files) if entry else None
             self._classifiers = {one.name: Classifier(one, bundle.files) for one in bundle.classifiers}
@@ -84,17 +87,22 @@ class Model:
     ) -> Reader:
         """A reader for one sensor. Refuses a sensor that cannot serve every model in the bundle."""
         source = _source(axis, unit, quantity, sensor)
-        composition = self._composition.fit_to(source) if self._composition else None
-        classifiers = {}
-        for name, classifier in self._classifiers.items():
-            block = classifier.block_for(source)
-            if why := classifier.missing([block]):
+        if self._composition:
+            self._composition.fit_to(source)
+        for classifier in self._classifiers.values():
+            if why := classifier.missing([classifier.block_for(source)]):
                 raise InputError(f"The classifier {why}.")
-            classifiers[name] = classifier.fit_to([source], {block: 0})
-        return Reader([len(source.axis)], composition, classifiers)
+        return self.fit_to_sensors([source])
 
     def inputs_for(self, source: Source) -> frozenset[tuple[str, int]]:
         """Which of the bundle's inputs a sensor can feed. Refuses one that feeds none."""
+        return self._inputs_for(source)
+
+    def fit_to_sensors(self, sources: Sequence[Source]) -> Reader:
+        """A reader for several sensors, the composition model's first. A model that lacks its sensor abstains."""
+        return self._reader_for(*sources)
+
+    def _find_inputs(self, source: Source) -> frozenset[tuple[str, int]]:
         inputs, refusals = set(), []
         for name, part in [("", self._composition), *self._classifiers.items()]:
             try:
@@ -109,8 +117,7 @@ class Model:
             raise refusals[0]
         return frozenset(inputs)
 
-    def fit_to_sensors(self, sources: Sequence[Source]) -> Reader:
-        """A reader for several sensors, the composition model's first. A model that lacks its sensor abstains."""
+    def _fit_reader(self, *sources: Source) -> Reader:
         inputs = [self.inputs_for(source) for source in sources]
         classifiers = {}
         for name, classifier in self._classifiers.items():

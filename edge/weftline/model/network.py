@@ -5,7 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
@@ -26,6 +26,8 @@ with warnings.catch_warnings():
 BATCHES = (1, 2, 3, 4, 8, 64)
 QUANTIZATION_STEPS, FLOAT_TOLERANCE = 3, 1e-4  # what runtimes and processors may differ by
 
+_announced = threading.Event()  # the runtime announces its first XNNPACK delegate on stderr
+
 
 def read_array(data: bytes) -> NDArray[Any]:
     """An array from a bundle's `.npy` file. Nothing is unpickled."""
@@ -44,12 +46,13 @@ class Network:
     def __init__(self, content: bytes) -> None:
         self._content = content
         self._lock = threading.Lock()
-        with _quiet():
+        with nullcontext() if _announced.is_set() else stderr_dropped():
             interpreter = Interpreter(model_content=content, num_threads=1)
             signature = interpreter.get_signature_runner()
             (given,), found = signature.get_input_details().values(), signature.get_output_details()
             del signature  # an interpreter does not run while something refers to its insides
             interpreter.allocate_tensors()
+        _announced.set()
         self._interpreters = {1: interpreter}
         self._input, self.width = given["index"], int(given["shape"][1])
         self._scale, self._zero = map(np.float32, given["quantization"])
@@ -117,21 +120,14 @@ def _levels(scale: float, zero: int) -> Rows | None:
     return (codes.astype(np.float32) - np.float32(zero)) * np.float32(scale) if scale else None
 
 
-_announced = threading.Event()
-
-
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The runtime announces its first XNNPACK delegate on stderr, and has no setting to stop that."""
-    if _announced.is_set():
-        yield
-        return
-    stderr = os.dup(2)
+def stderr_dropped() -> Iterator[None]:
+    """For native code whose notes no setting stops."""
+    stderr, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
     try:
-        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
+        os.dup2(nowhere, 2)
         yield
-        _announced.set()
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
+        os.close(nowhere)

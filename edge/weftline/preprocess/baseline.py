@@ -17,9 +17,9 @@ class AsymmetricLeastSquares(Step, frozen=True, tag="als"):
     def stages(self, axis: Axis) -> list[Stage]:
         with needs_extra("baseline"):
             from pybaselines import Baseline
-        fitter = Baseline(check_finite=False, assume_sorted=True)
 
         def apply(values: Rows) -> Rows:
+            fitter = Baseline(check_finite=False, assume_sorted=True)  # it keeps state, so threads cannot share one
             # Each spectrum has weights of its own, and so a system of its own to solve.
             baselines = [fitter.asls(row, lam=self.smoothness, p=self.asymmetry)[0] for row in values.astype(float)]
             return (values - np.reshape(baselines, values.shape)).astype(np.float32)

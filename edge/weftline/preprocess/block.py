@@ -27,6 +27,15 @@ class Source:
     quantity: Quantity = "reflectance"
     sensor: str | None = None
 
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source) and self._key() == other._key()
+
+    def _key(self) -> tuple[object, ...]:
+        return self.axis.tobytes(), self.unit, self.quantity, self.sensor
+
     @classmethod
     def of(cls, spectra: Spectra) -> "Source":
         return cls(spectra.axis, spectra.unit, spectra.quantity, spectra.sensor)

@@ -8,7 +8,7 @@ from weftline import Model
 from weftline.errors import InputError
 from weftline.files import write_table
 from weftline_training.candidates import candidates
-from weftline_training.comparison import compare
+from weftline_training.comparison import Ranked, _choose, compare
 from weftline_training.scores import by_specimen
 from weftline_training.simulation.tables import simulate
 
@@ -41,6 +41,14 @@ def test_candidates_are_ranked_by_score_and_one_that_cannot_run_comes_last(here)
     assert all(row.size_bytes > 1000 and row.time_us > 0 for row in ranked)
     assert ["too few bands" in row.refused for row in refused] == [True, True]
     assert (here.specimens, len(here.choices), here.simulated) == (42, 3, True)
+
+
+@pytest.mark.parametrize(("error", "winner"), [(9, 0), (6, 1)])
+def test_another_usual_method_must_beat_the_first_by_a_standard_error(tables, error, winner):
+    usual = candidates(tables, [], ["snv"], {"target": "label"})
+    named = candidates(tables, ["svm", "cva-knn"], ["snv"], {})
+    assert _choose([Ranked(one) for one in usual], [10, error, 20], specimens=100) == winner
+    assert _choose([Ranked(one) for one in named], [10, error], specimens=100) == 1
 
 
 def test_size_decides_only_among_those_that_score_nearly_the_best(tables):

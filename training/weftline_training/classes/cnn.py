@@ -14,7 +14,7 @@ from weftline.errors import InputError
 from weftline.model.classifier import probabilities_of
 from weftline.preprocess import Rows
 from weftline_convert import tensorflow
-from weftline_training.classes.fitted import Learned
+from weftline_training.classes.fitted import Learned, percent_wrong
 from weftline_training.classes.method import Classifying
 from weftline_training.examples import Examples, Split
 from weftline_training.method import option
@@ -95,7 +95,7 @@ class Convolutional(Classifying):
             blocks=blocks,
             examples=examples,
             part=fit,
-            search_error=100 * float(np.mean(cnn.probabilities(validation.features).argmax(1) != validation.target)),
+            search_error=percent_wrong(cnn.probabilities(validation.features), validation.target),
             chosen={"epochs": len(curves["training"])},
             int8=True,
             curves=curves,

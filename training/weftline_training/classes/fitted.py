@@ -43,7 +43,7 @@ class Learned:
     blocks: Sequence[Block]
     examples: Examples
     part: Part  # the examples' features under those blocks
-    search_error: float  # percent wrong on specimens that the search held out
+    search_error: float  # percent wrong on specimens that the search held out; see `percent_wrong`
     chosen: Mapping[str, object]  # what the search chose
     int8: bool = False
     thresholds: tuple[float, ...] = ()
@@ -143,6 +143,12 @@ class FittedClassifier:
             absent = np.full((len(labels), member.part.features.shape[1]), np.nan, np.float32)
             features.append(np.hstack(parts) if len(parts) == len(member.blocks) else absent)
         return features, specimen, labels
+
+
+def percent_wrong(probabilities: NDArray[np.floating], target: NDArray[np.intp]) -> float:
+    """Plus a hundredth of the Brier score, so that among equals the surer counts as better."""
+    brier = np.square(probabilities - np.eye(probabilities.shape[1])[target]).sum(axis=1).mean()
+    return float(100 * np.mean(probabilities.argmax(axis=1) != target) + brier / 100)
 
 
 def numbered(labels: NDArray[np.str_], classes: Sequence[str]) -> NDArray[np.intp]:

@@ -70,9 +70,8 @@ class Classifying(Method):
             rows = rows[np.unique(pairs[list(group)][:, rows], axis=1, return_index=True)[1]]  # no row twice
             for absent in sorted(set(found) - set(labels[rows].tolist())):
                 titles = " and ".join(inputs[number].block.title for number in group)
-                raise InputError(
-                    f"No specimen of '{absent}' has a whole spectrum from {titles}. Sensors are paired by name."
-                )
+                advice = "Sensors are paired by name." if joined else "Crop to its bands: --preprocess crop:LOW:HIGH."
+                raise InputError(f"No specimen of '{absent}' has a whole spectrum from {titles}. {advice}")
             own = [inputs[number].take(pairs[number, rows]) for number in group]
             target = numbered(labels[rows], (*classes, *self.references()))
             members.append(self.learn(Examples(own, target, specimen[rows], self.seed), len(classes)))

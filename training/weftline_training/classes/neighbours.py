@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from weftline.preprocess import Rows
 from weftline_convert import tensorflow
-from weftline_training.classes.fitted import Learned
+from weftline_training.classes.fitted import Learned, percent_wrong
 from weftline_training.examples import Examples, Part
 
 MOST_SEARCH_ROWS = 1500
@@ -105,7 +104,7 @@ def learn_neighbours(
             centre, projection, (kept.features - centre) @ projection, one_hot, votes(count, len(one_hot))
         )
 
-    wrong, doubt, tested = np.zeros((len(values), len(counts))), np.zeros((len(values), len(counts))), 0
+    errors, tested = np.zeros((len(values), len(counts))), 0
     for fit, test in examples.folds(MOST_SEARCH_ROWS):
         test = test.take(test.target < classes)
         tested += len(test.target)
@@ -114,9 +113,8 @@ def learn_neighbours(
             nearest = widest.nearest(test.features, len(widest.votes))
             for column, count in enumerate(counts):
                 shares = votes(count, len(widest.votes)) @ nearest[:, :count]
-                wrong[row, column] += (shares.argmax(axis=1) != test.target).sum()
-                doubt[row, column] += np.square(shares - np.eye(classes)[test.target]).sum()
-    row, column = best_of(wrong, doubt)
+                errors[row, column] += len(shares) * percent_wrong(shares, test.target)
+    row, column = divmod(int(errors.round(6).argmin()), len(counts))
     blocks, whole = examples.whole()
     fitted = head(whole, next(projections(whole, [values[row]])), counts[column])
     return Learned(
@@ -124,11 +122,6 @@ def learn_neighbours(
         blocks=blocks,
         examples=examples.take(examples.target < classes),
         part=whole.take(whole.target < classes),
-        search_error=100 * wrong[row, column] / max(tested, 1),
+        search_error=errors[row, column] / max(tested, 1),
         chosen={setting: values[row], "k": len(fitted.votes), "dimensions": fitted.projection.shape[1]},
     )
-
-
-def best_of(wrong: NDArray[np.float64], doubt: NDArray[np.float64]) -> tuple[int, ...]:
-    """The place in a grid with the fewest errors; among those, the least doubt; among those, the first."""
-    return tuple(map(int, np.unravel_index(np.lexsort((doubt.ravel().round(6), wrong.ravel()))[0], wrong.shape)))

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from weftline.preprocess import Rows
 from weftline.spectra import Spectra
 from weftline_convert import tensorflow
-from weftline_training.classes.fitted import Learned
+from weftline_training.classes.fitted import Learned, percent_wrong
 from weftline_training.classes.method import Classifying
-from weftline_training.classes.neighbours import best_of
 from weftline_training.examples import Examples, Part
 from weftline_training.method import option
 
@@ -62,7 +61,7 @@ class Svm(Classifying):
         return "difference"
 
     def learn(self, examples: Examples, classes: int) -> Learned:
-        from scipy.special import log_softmax
+        from scipy.special import log_softmax, softmax
 
         costs = (0.1, 1, 10, 100, 1000) if self.grid == "paper" else (1, 10, 100, 1000)
         folds, targets = [], []
@@ -80,7 +79,7 @@ class Svm(Classifying):
         losses = [
             -log_softmax(sharp * found, axis=3)[..., np.arange(len(target)), target].mean(2) for sharp in SHARPNESS
         ]
-        row, column = best_of(wrong, np.min(losses, axis=0))
+        row, column = divmod(int(np.lexsort((np.min(losses, axis=0).ravel().round(6), wrong.ravel()))[0]), len(costs))
         sharpness = SHARPNESS[np.argmin(losses, axis=0)[row, column]]
 
         blocks, whole = examples.thinned(MOST_ROWS).whole()
@@ -94,7 +93,7 @@ class Svm(Classifying):
             blocks=blocks,
             examples=examples,
             part=whole,
-            search_error=100 * float(wrong[row, column]),
+            search_error=percent_wrong(softmax(sharpness * found[row, column], axis=1), target),
             chosen={"C": costs[column], "gamma": gamma, "support vectors": int(used.sum())},
         )
 
