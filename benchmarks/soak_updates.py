@@ -56,9 +56,11 @@ def _await_trial(host: Host) -> None:
 @contextmanager
 def _running(folder: Path) -> Iterator[Host]:
     host = Host(folder / "station.toml")
-    threading.Thread(target=host.run, daemon=True).start()
+    (running := threading.Thread(target=host.run, daemon=True)).start()
     _await_trial(host)
     yield host
+    host.stop()  # else it would count as one more death of a version on trial
+    running.join()
 
 
 def _change(host: Host) -> None:
