@@ -15,6 +15,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
+import cv2
 from soak_rig import Plant, Program, record_belt, require, until
 from soak_updates import kill_at_every_step
 
@@ -224,6 +225,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
+    cv2.setNumThreads(1)  # the part `updates` forks, and a fork would wait for ever for OpenCV's threads
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped."))  # so that its processes end too
     for name in options.parts:
         start = time.monotonic()
