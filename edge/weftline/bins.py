@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -78,8 +79,13 @@ class Bins:
 
 
 def is_clean(label: str) -> bool:
-    """A classifier with such a class looks for stains: its other classes count even where they cover little."""
     return "clean" in re.split(r"[\W_]+", label.lower())
+
+
+@cache
+def knows_stains(classes: tuple[str, ...]) -> bool:
+    """A classifier with a clean class looks for stains: its other classes count even where they cover little."""
+    return any(map(is_clean, classes))
 
 
 def _checked(rule: Rule, model: Model, where: str) -> Rule:
@@ -113,7 +119,7 @@ def _default_rules(model: Model) -> list[Rule]:
     rules = [
         Rule(name="stained", labels={name: [label for label in classes if not is_clean(label)]})
         for name, classes in model.classifiers.items()
-        if any(map(is_clean, classes))
+        if knows_stains(classes)
     ]
     for fibre in model.fibres:
         may_be_other_cellulose = fibre == "cotton" and not {"viscose", "linen"} <= set(model.fibres)

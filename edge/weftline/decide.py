@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING
 
-from weftline.bins import Bins, is_clean
+from weftline.bins import Bins, is_clean, knows_stains
 from weftline.readings import Readings
 from weftline.records import REVIEW, Record, Region, Status
 
@@ -94,7 +94,7 @@ def _percentages(fibres: Sequence[str], percents: list[float]) -> dict[str, floa
 
 def _is_stained(region: Region, model: Model) -> bool:
     labels = region.labels.items()
-    return any(not is_clean(label) and any(map(is_clean, model.classifiers[name])) for name, label in labels)
+    return any(not is_clean(label) and knows_stains(model.classifiers[name]) for name, label in labels)
 
 
 def _difference(panels: Sequence[int], regions: Sequence[Region], readings: Readings) -> str | None:
@@ -123,7 +123,7 @@ def _labels(regions: Sequence[Region], model: Model) -> tuple[dict[str, str], fl
                 areas[label] = areas.get(label, 0.0) + region.share
         if not areas or sum(areas.values()) < (1 - MAX_UNKNOWN) * sum(region.share for region in regions):
             continue
-        if any(map(is_clean, classes)):
+        if knows_stains(classes):
             stains = {label: area for label, area in areas.items() if not is_clean(label)}
             stained = max(stained or 0.0, min(round(sum(stains.values()), 3), 1.0))
             areas = stains or areas

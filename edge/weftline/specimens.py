@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -41,7 +41,9 @@ def judge_specimens(tables: Sequence[Spectra], model: Model, bins: Bins) -> list
     sensors, inputs = _sensors(tables, model)
     owners = [np.array([number[name] for name in table.specimen.tolist()], np.intp) for table in sensors]
     seen = np.array([np.bincount(owner, minlength=len(names)) > 0 for owner in owners])
-    _, first, kinds = np.unique(np.packbits(seen, axis=0), axis=1, return_index=True, return_inverse=True)
+    first, kinds = np.zeros(1, np.intp), np.zeros(len(names), np.intp)
+    if len(sensors) > 1:
+        _, first, kinds = np.unique(np.packbits(seen, axis=0), axis=1, return_index=True, return_inverse=True)
 
     parts = []
     for kind, example in enumerate(first):  # the specimens that the same sensors have seen
@@ -57,9 +59,10 @@ def judge_specimens(tables: Sequence[Spectra], model: Model, bins: Bins) -> list
 
     found: list[list[tuple[list[int], Readings]]] = [[] for _ in names]
     for owner, counts, readings in parts:
-        starts = np.flatnonzero(np.diff(owner, prepend=-1, append=-1)).tolist()
-        for start, end in pairwise(starts):
-            found[owner[start]].append((counts[start:end], readings.part(start, end)))
+        end = 0
+        for specimen, groups in groupby(owner.tolist()):
+            start, end = end, end + len(list(groups))
+            found[specimen].append((counts[start:end], readings.part(start, end)))
     records = []
     for name, regions in zip(names, found, strict=True):
         counts = [count for some, _ in regions for count in some]
@@ -103,7 +106,7 @@ def _regions(
         )
 
     readings = read(values, owner)
-    if (np.diff(owner) > 0).all():
+    if (owner[1:] > owner[:-1]).all():
         return owner, [1] * len(owner), readings
     _, first, group = np.unique(_groups(readings, owner), return_index=True, return_inverse=True)
     averaged = read(_means(values, group, len(first)), owner[first])

@@ -22,7 +22,7 @@ _SPAN_BITS = 18  # wider spans are shifted down first, so that the gain keeps 12
 _LIMIT = 1.99  # reflectance saturates this far from 0
 _TRUE_AT = 0.75  # the reflectance at which the gain's rounding cancels
 _WIDEST_BAND_NM = 7.5  # about the optical resolution of an FX17
-_CELLS_ACROSS = 120  # at least
+_CELLS_ACROSS = 96  # at least
 
 
 @dataclass(frozen=True)

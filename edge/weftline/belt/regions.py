@@ -22,6 +22,7 @@ _STOP = (cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 5, 0.02)
 # Two clusters are different materials when one has bands that the other lacks: by this much (rms of the log
 # spectrum) and by this share of its depth. Patches of one measured swatch stay under both.
 _LEAST_RESIDUAL, _LEAST_ANGLE = 0.004, 0.08
+_STAIN_ANGLE = 0.025  # a needless region costs only time, and a missed stain a bale
 _DIM = 0.15  # a reflectance below which noise raises the first of these
 _FLATTENED = 0.35  # or when its bands are all but gone, as under carbon black
 _SHALLOW = 0.02  # a depth below which the direction of a shape is mostly noise
@@ -46,8 +47,8 @@ class Regions:
     flaw: str | None  # why the piece is incomplete
 
 
-def find_regions(piece: Piece, count: int | None = None) -> Regions:
-    """`count` overrides the number of clusters."""
+def find_regions(piece: Piece, count: int | None = None, for_stains: bool = False) -> Regions:
+    """`count` overrides the number of clusters. `for_stains` keeps fainter differences apart."""
     flaw = piece.flaw
     sound = piece.covered & ~piece.spoiled
     if np.count_nonzero(sound) < (1 - _MOST_SPOILED) * np.count_nonzero(piece.covered):
@@ -58,7 +59,7 @@ def find_regions(piece: Piece, count: int | None = None) -> Regions:
         inner = piece.covered.view(np.bool_)
 
     core = _away_from_edges(piece.coarse @ LEVEL, inner)
-    labels, total = _cluster(piece.coarse, core, count)
+    labels, total = _cluster(piece.coarse, core, count, _STAIN_ANGLE if for_stains else _LEAST_ANGLE)
     pure = core
     if total > 1:
         pure = _settle_edges(piece, labels, total, core, inner)
@@ -98,7 +99,9 @@ def _away_from_edges(level: NDArray[np.float32], inner: NDArray[np.bool_]) -> ND
     return core
 
 
-def _cluster(coarse: NDArray[np.float32], core: NDArray[np.bool_], count: int | None) -> tuple[NDArray[np.int8], int]:
+def _cluster(
+    coarse: NDArray[np.float32], core: NDArray[np.bool_], count: int | None, angle: float
+) -> tuple[NDArray[np.int8], int]:
     """The region of each core cell, with -1 elsewhere, and the number of regions."""
     places = np.flatnonzero(core)
     labels = core.view(np.int8) - np.int8(1)
@@ -106,14 +109,14 @@ def _cluster(coarse: NDArray[np.float32], core: NDArray[np.bool_], count: int | 
     sample = cells.take(places if len(places) <= _SAMPLE else places[(_GOLDEN * len(places)).astype(np.intp)], axis=0)
     clusters = min(count or _CLUSTERS, len(sample) // 4)
     features = _features(sample)
-    if clusters < 2 or (not count and _uniform(features)):
+    if clusters < 2 or (not count and _uniform(features, angle)):
         return labels, 1
     cv2.setRNGSeed(0)
     _, members, centres = cv2.kmeans(features, clusters, None, _STOP, 1, cv2.KMEANS_PP_CENTERS)
     belongs = (np.arange(clusters)[:, None] == members.T).astype(np.float32)
     sizes = belongs.sum(axis=1)
     spectra = belongs @ sample / sizes[:, None]
-    groups = list(range(clusters)) if count else _join(spectra, sizes.tolist())
+    groups = list(range(clusters)) if count else _join(spectra, sizes.tolist(), angle)
     if len(set(groups)) == 1:
         return labels, 1
 
@@ -144,10 +147,10 @@ def _features(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
     return shapes
 
 
-def _uniform(features: NDArray[np.float32]) -> bool:
+def _uniform(features: NDArray[np.float32], angle: float) -> bool:
     """Whether too few cells stray from the mean to make a region. Most pieces are so, and need no clustering."""
     strays = features - np.full(len(features), 1 / len(features), np.float32) @ features
-    return bool(np.count_nonzero((strays * strays) @ LEVEL > (_LEAST_ANGLE / 3) ** 2) < _LEAST_SHARE * len(features))
+    return bool(np.count_nonzero((strays * strays) @ LEVEL > (angle / 3) ** 2) < _LEAST_SHARE * len(features))
 
 
 def _closeness(points: NDArray[np.float32], centres: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -156,7 +159,7 @@ def _closeness(points: NDArray[np.float32], centres: NDArray[np.float32]) -> NDA
     return closeness
 
 
-def _join(spectra: NDArray[np.float32], sizes: list[float]) -> list[int]:
+def _join(spectra: NDArray[np.float32], sizes: list[float], angle: float) -> list[int]:
     """For each cluster, the largest one that is the same material."""
     shapes = spectra @ SHAPE
     products, brightness = (shapes * LEVEL @ shapes.T).tolist(), np.exp(spectra @ LEVEL).tolist()
@@ -171,7 +174,7 @@ def _join(spectra: NDArray[np.float32], sizes: list[float]) -> list[int]:
         shallow, deep = sorted((products[one][one], products[other][other]))  # squared depths
         residual = shallow - max(products[one][other], 0) ** 2 / deep if deep else 0
         flattened = shallow < _FLATTENED**2 * deep and deep > 6 * noise
-        return residual <= max(noise, _LEAST_ANGLE**2 * shallow) and not flattened
+        return residual <= max(noise, angle**2 * shallow) and not flattened
 
     leaders: list[int] = []
     groups = [0] * len(sizes)

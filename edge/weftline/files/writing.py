@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from weftline.fibres import FIBRES
 from weftline.files.cells import as_text
 from weftline.spectra import Spectra
+from weftline.whole_file import whole_file
 
 _SEPARATORS = re.compile(r'[,;"\s]+')
 
@@ -34,18 +35,12 @@ def write_csv(path: Path, spectra: Spectra) -> None:
     }
     row_format = ",%.6g" * len(spectra.axis) + "\n"
     joined = csv.writer(_Echo()).writerow
-    unfinished = path.with_name(f".{path.name}.part")
-    try:
-        with unfinished.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(f"# {name}: {_SEPARATORS.sub(' ', value)}\n" for name, value in comments.items() if value)
-            file.write(joined([*columns, *(f"{position:.10g}" for position in spectra.axis)]) + "\n")
-            for cells, values in zip(zip(*columns.values(), strict=True), spectra.values, strict=True):
-                file.write(joined(cells) + (row_format % tuple(values.tolist())).replace("nan", ""))
-        unfinished.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        unfinished.unlink(missing_ok=True)
+    head = [f"# {name}: {_SEPARATORS.sub(' ', value)}" for name, value in comments.items() if value]
+    head.append(joined([*columns, *(f"{position:.10g}" for position in spectra.axis)]))
+    with whole_file(path) as file:
+        file.writelines(f"{line}\n".encode() for line in head)
+        for cells, values in zip(zip(*columns.values(), strict=True), spectra.values, strict=True):
+            file.write((joined(cells) + (row_format % tuple(values.tolist())).replace("nan", "")).encode())
 
 
 class _Echo:

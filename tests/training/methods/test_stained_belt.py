@@ -72,6 +72,11 @@ def test_a_piece_gets_its_fibres_and_the_share_that_is_stained(pieces):
         assert record.composition["polyester"] == pytest.approx(garment.cloth.composition.get("polyester", 0), abs=15)
 
 
+def test_faint_blots_become_regions(pieces):
+    blotted = [record for garment, record in pieces if garment.cloth.labels["stain"] in ("oil", "protein")]
+    assert [len(record.regions) for record in blotted] == [2] * 12
+
+
 def test_bins_use_fibres_and_stains_together(pieces):
     clean = [(garment, record) for garment, record in pieces if record.labels == {"stain": "clean"}]
     assert {(garment.cloth.labels["fabric"], record.bin) for garment, record in clean} == {
