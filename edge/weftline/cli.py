@@ -61,7 +61,18 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the result
     try:
-        click.version_option(package_name="weftline")(root())(prog_name="weftline", max_content_width=120)
+        command = click.version_option(package_name="weftline")(root())
+        sys.exit(command(prog_name="weftline", max_content_width=120, standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.UsageError as error:  # click's own form takes four lines
+        path = error.ctx.command_path if error.ctx else "weftline"
+        click.echo(f"Error: {' '.join(error.format_message().split())}\nSee `{path} --help`.", err=True)
+        sys.exit(2)
+    except click.Abort:
+        click.echo("Stopped.", err=True)
+        sys.exit(1)
     except InputError as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(2)

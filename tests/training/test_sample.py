@@ -128,6 +128,10 @@ def test_one_swatch_a_capture(tmp_path):
         ("piece,composition\n1,wool\n1,silk\n", IN_FILE, "line 3: piece 1 of belt is listed twice"),
         ("piece,cotton,wool\n1,50,20\n", IN_FILE, "add up to 70"),
         ("piece,composition,truth\n1,wool,guess\n", IN_FILE, "lab, label, operator"),
+        ("Nr,composition\n2,wool\n1,silk\n", IN_FILE, "is 'Nr' the piece's number"),
+        ("ID,composition\n2,wool\n1,silk\n", IN_FILE, "the piece's number"),
+        ("piece,Material\n1,100% wool\n", IN_FILE, "does 'Material' hold the compositions"),
+        ("piece,specimen,composition\n1,sock,wool\n2,Sock,wool\n", IN_FILE, "is 'Sock' the specimen 'sock'"),
     ],
 )
 def test_a_sheet_that_could_mislabel_is_refused(tmp_path, text, lines, cause):
@@ -140,9 +144,14 @@ def test_a_refusal_leaves_a_contact_sheet_and_no_table(capture, tmp_path, weftli
     result = weftline("sample", capture, "--labels", tmp_path / "sheet.csv", "--out", tmp_path / "t.csv")
     assert (result.returncode, (tmp_path / "t.csv").exists()) == (2, False)
     assert "belt, piece 3" in (tmp_path / "t.html").read_text()
-    assert (
-        "overwrite" in weftline("sample", capture, "--labels", tmp_path / "t.csv", "--out", tmp_path / "t.csv").stderr
-    )
+
+
+def test_only_its_own_table_is_replaced(capture, tmp_path, weftline):
+    (tmp_path / "sheet.csv").write_text(SHEET)
+    assert "overwrite" in weftline("sample", capture, "--out", tmp_path / "sheet.csv").stderr
+    assert (tmp_path / "sheet.csv").read_text() == SHEET
+    for labels in ([], ["--labels", tmp_path / "sheet.csv"], []):
+        assert weftline("sample", capture, *labels, "--out", tmp_path / "t.csv").returncode == 0
 
 
 @pytest.mark.browser

@@ -111,16 +111,20 @@ class TextColumns:
                 )
             return None
         names = self.cells.pop(heading)
+        if "" in names:
+            raise self.error(names.index(""), f"the {heading} is blank. Name it in every row.")
+        self.check_spellings(names)
+        return np.array(names)
+
+    def check_spellings(self, names: list[str]) -> None:
+        """Two specimens whose names differ only in case may be one."""
         spellings: dict[str, str] = {}
         for name in dict.fromkeys(names):
-            if not name:
-                raise self.error(names.index(name), f"the {heading} is blank. Name it in every row.")
             if spellings.setdefault(plain(name).casefold(), name) != name:
                 twin = spellings[plain(name).casefold()]
                 raise self.error(
                     names.index(name), f"is {name!r} the specimen {twin!r}? Spell them alike, or rename one."
                 )
-        return np.array(names)
 
     def labels(self) -> Labels:
         fibres = self._fibres()

@@ -155,7 +155,7 @@ def _read_workbook(path: Path, hints: Hints, parse: Callable[[Sheet], T]) -> T:
         if not names:
             raise InputError(f"{path} has no sheet {hints.sheet!r}. {suggest(hints.sheet or '', book.sheet_names)}")
         for name in names:
-            grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             texts = ([_typed(cell) for cell in row] for row in grid)
             rows = ((line, cells) for line, cells in enumerate(texts, 1) if "".join(cells).strip())
             try:

@@ -24,6 +24,7 @@ from weftline.specimens import judge_specimens
 from weftline.spectra import Quantity, Spectra, Unit
 
 STARTER = Path(__file__).with_name("starter.zip")
+_NO_FRACTION = 2.5
 COMPOSITION = ("", 0)  # among the inputs, which are otherwise a classifier's name and one of its blocks
 
 
@@ -56,8 +57,8 @@ class Model:
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> Model:
-        """Open a bundle, or without a path the starter, and check its checksums and known answers."""
-        path = STARTER if path is None else Path(path)
+        """Open a bundle, or for None or "starter" the starter, and check its checksums and known answers."""
+        path = STARTER if path is None or (str(path) == "starter" and not Path(path).exists()) else Path(path)
         try:
             return cls(*unpack(path))
         except OSError as error:
@@ -142,10 +143,13 @@ class Model:
         """One record for each row of (rows, bands), or for each name where `specimens` names the rows."""
         source, values = _source(axis, unit, quantity, sensor), np.atleast_2d(np.asarray(spectra, np.float32))
         names = np.arange(len(values)).astype(str) if specimens is None else np.array(specimens, str)
-        if values.shape[1:] != source.axis.shape or names.shape != values.shape[:1]:
+        if values.shape[1:] != source.axis.shape:
+            raise InputError(f"The spectra are {values.shape} for {source.axis.size} bands. Give one spectrum a row.")
+        if names.shape != values.shape[:1]:
+            raise InputError(f"There are {names.size} names for {len(values)} spectra. Give one name a row.")
+        if quantity in ("reflectance", "transmittance") and 2 * np.count_nonzero(values > _NO_FRACTION) > values.size:
             raise InputError(
-                f"The spectra are {values.shape}, but there are {names.size} names and {source.axis.size} bands on "
-                "the axis. Give one spectrum a row."
+                f"Most values are above {_NO_FRACTION}. Give {quantity} from 0 to 1, not percent or counts."
             )
         table = Spectra(values, source.axis, unit, quantity, names, sensor)
         return judge_specimens([table], self, bins if isinstance(bins, Bins) else Bins.load(bins, self))

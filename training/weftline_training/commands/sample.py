@@ -56,8 +56,11 @@ def command(
 
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out must end in .csv, and {out} does not.")
-    if labels and labels.resolve() == out.resolve():
-        raise InputError(f"--out would overwrite the sheet {labels}. Choose another name.")
+    if out.exists():
+        with out.open("rb") as file:
+            start = file.read(4096)
+        if not (start.startswith(b"# axis: nm") and b",truth,capture,piece,region," in start):
+            raise InputError(f"--out would overwrite {out}, which `sample` did not write. Choose another name.")
     captures = [open_capture(path, dark, white) for path in paths]
     names, simulated = capture_names(captures), are_simulated(captures)
     listed = PieceSheet(labels, Hints(sheet=sheet, encoding=encoding), truth, names) if labels else None
@@ -96,9 +99,13 @@ def command(
         if use.why
     ]
     made = {"table": str(out), "contact_sheet": str(contact), "pieces": len(pieces), "spectra": len(table)}
+    made["with_composition"] = sum(any(rows.entry.composition for rows in piece.rows) for piece in pieces)
     if as_json:
         click.echo(json.dumps(made | {"left_out": left_out}))
         return
-    click.echo("{table}: {spectra} spectra from {pieces} piece(s). Check them in {contact_sheet}.".format(**made))
+    click.echo(
+        "{table}: {spectra} spectra from {pieces} piece(s), {with_composition} with a composition.".format(**made)
+    )
+    click.echo(f"Check them in {contact}.")
     for line in left_out:
         click.echo(f"Left out {line}.", err=True)

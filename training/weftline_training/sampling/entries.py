@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 from weftline.errors import InputError, suggest
+from weftline.fibres import parse_composition
 from weftline.files import Hints
 from weftline.files.cells import key, number
 from weftline.files.label_sheet import read_text_columns
@@ -54,6 +56,7 @@ class PieceSheet:
         pieces, regions, truths = (_take(texts, name) or [""] * count for name in ("piece", "region", "truth"))
         heading = texts.specimen_heading()
         specimens = texts.cells.pop(heading) if heading else [""] * count
+        texts.check_spellings(specimens)
         if named is None and len(captures) > 1 and not heading:
             raise InputError(f"{texts.name} needs a 'capture' column, to say which capture each row is about.")
         # One swatch a capture is often listed by a single name.
@@ -62,6 +65,9 @@ class PieceSheet:
         labels = texts.labels()
         if not (labels.fibres or labels.columns or labels.carbon_black is not None):
             raise InputError(f"{texts.name} has no 'composition' or 'label' column, nor one for each fibre.")
+        for other, cells in () if labels.fibres else labels.columns.items():
+            if other != "label" and any(map(_is_composition, cells.tolist())):
+                raise InputError(f"{texts.name}: does {other!r} hold the compositions? Head it 'composition'.")
         self._rows = []
         for at in range(count):
             composition = {name: float(share[at]) for name, share in labels.fibres.items() if not math.isnan(share[at])}
@@ -110,6 +116,13 @@ class PieceSheet:
                 f"{capture} has {len(lines)} piece(s), and {cause}.\n"
                 "Add a 'piece' column, with the numbers that the contact sheet shows.",
             )
+        numbers = [str(at) for at in range(1, len(rows) + 1)]
+        named = [{"specimen": row.entry.specimen, **row.entry.columns} for row in rows]
+        for heading in named[0]:
+            cells = [cells[heading] for cells in named]
+            if cells != numbers and set(cells) == set(numbers):
+                problem = f"is {heading!r} the piece's number, or are the rows in belt order? Give a 'piece' column."
+                raise self._texts.error(rows[0].at, problem)
         return [replace(row, piece=at) for at, row in enumerate(rows, 1)]
 
     def _number(self, cell: str, what: str, at: int) -> int | None:
@@ -129,9 +142,15 @@ class PieceSheet:
         return truth
 
 
+def _is_composition(cell: str) -> bool:
+    with suppress(InputError):
+        return "%" in cell and bool(parse_composition(cell))
+    return False
+
+
 def _take(texts: TextColumns, *headings: str) -> list[str] | None:
     def plain(heading: str) -> str:
-        return re.sub(r" ?(?:name|id|no|number|#)$", "", key(heading))
+        return re.sub(r" ?(?:name|id|no|nr|number|#)$", "", key(heading))
 
     return next((texts.cells.pop(name) for name in list(texts.cells) if plain(name) in headings), None)
 
