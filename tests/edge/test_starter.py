@@ -115,7 +115,7 @@ def test_soaked_and_sheer_pieces_get_no_answer(starter, table, shared):
 
 @pytest.mark.parametrize("value", [0.0, -1.0, 0.5, 1e9, np.nan, np.inf])
 def test_spectra_without_bands_get_no_answer(starter, value):
-    assert starter.identify(np.full(112, value), BINNED_NM)[0].bin == "review"
+    assert refusals(starter.fit_to(BINNED_NM).read(np.full((1, 112), value))).all()
 
 
 def test_noise_gets_no_answer_and_widens_the_interval_before_that(starter):
@@ -182,4 +182,4 @@ def test_the_card_credits_the_data_and_says_what_the_starter_cannot_do(starter):
     assert [table.name for table in card.data] == [
         f"{name}.csv" for name in ("deeptextile-fx17", "agder-nano", "usgs-fabrics", "usgs-materials")
     ]
-    assert {"elastane", "viscose", "linen"} <= set(starter.not_measured)
+    assert {"elastane", "viscose", "linen", "acrylic", "silk", "acetate"} <= set(starter.not_measured)

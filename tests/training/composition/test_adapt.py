@@ -71,7 +71,7 @@ def test_a_new_fibre_is_added_and_those_not_scanned_are_kept(starter, drawn):
     assert model.bundle.cards[0].credit == starter.bundle.cards[0].credit
 
 
-def test_viscose_is_added_though_a_blends_cotton_may_pass_for_it(starter):
+def test_viscose_is_added_beside_cotton(starter):
     def scanned(compositions, seed):
         rng = np.random.default_rng(seed)
         values = np.vstack([Cloth.draw(one, FX17_NM, rng).measured(5, 3e-4, rng) for one in compositions])
@@ -83,8 +83,9 @@ def test_viscose_is_added_though_a_blends_cotton_may_pass_for_it(starter):
         return Spectra(values.astype(np.float32), FX17_NM, "nm", "reflectance", names, fibres=shares)
 
     pure = [{"viscose": 100}, COTTON, POLYESTER]
-    model, outcome = adapt(starter, [scanned([*pure * 3, {"cotton": 50, "polyester": 50}], 0)], "site")
-    assert (outcome.adapted, outcome.blends) == (True, 1)
+    blends = [{"cotton": share, "polyester": 100 - share} for share in (35, 50, 65)]
+    model, outcome = adapt(starter, [scanned(pure * 3 + blends, 0)], "site")
+    assert (outcome.adapted, outcome.blends) == (True, 3)
     assert "viscose" not in model.not_measured
     found = scored(model, scanned(pure * 5, 1))
     assert found.answered_percent >= 80

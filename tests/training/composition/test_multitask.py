@@ -8,6 +8,7 @@ from weftline.bins import Bins
 from weftline.errors import InputError
 from weftline.simulated.fabrics import Fabrics
 from weftline_training.composition import augmented
+from weftline_training.composition.limits import entry_of
 from weftline_training.composition.mixing import Ranged
 from weftline_training.composition.network import amounts_of, keras_network
 from weftline_training.evaluation import evaluate
@@ -73,6 +74,11 @@ def test_the_published_recipe_learns_composition_and_carbon_black_on_its_own_cam
     assert figures["carbon black accuracy %"] > 95
     with pytest.raises(InputError, match="--no-augment"):
         Fabrics.of(model)
+
+
+def test_every_common_fibre_that_a_model_lacks_may_hide_in_its_answer():
+    hidden = set(entry_of(("cotton", "polyamide", "elastane"), ()).not_measured)
+    assert hidden == {"polyester", "wool", "acrylic", "silk", "acetate", "viscose", "linen"}
 
 
 def test_seeded_runs_repeat(drawn):

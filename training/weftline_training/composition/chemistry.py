@@ -37,7 +37,10 @@ USUAL_MOISTURE = 0.07
 # A spectrum without a composition but with one of these labels shows how the fibre may vary, and fills in its gaps.
 RELATIVES = {"wool": ("protein",), "cotton": ("cellulose", "starch")}
 
-# What passes for a fibre in a model that has not learned it. Elastane hides in any.
+# Any of these can hide as a minor part of a piece from a model that has not learned it.
+COMMON = ("elastane", "viscose", "linen", "cotton", "polyester", "polyamide", "wool", "acrylic", "silk", "acetate")
+
+# What passes for a fibre, even when pure, in a model that has not learned it.
 LOOKALIKES = {"cotton": ("viscose", "linen"), "viscose": ("modal", "lyocell"), "wool": ("cashmere", "silk")}
 
 _FREE_WATER: Bands = ((1160, 20, 1.2), (1412, 17, 42), (1455, 30, 20), (1540, 70, 4), (1910, 22, 170), (1970, 50, 60))

@@ -12,7 +12,7 @@ from weftline.model.doubt import FOREIGN_TERM, Evidence, Limits, Outline, Outlin
 from weftline.preprocess import Block, Rows
 from weftline.spectra import Spectra
 from weftline_convert import Exported
-from weftline_training.composition.chemistry import LOOKALIKES
+from weftline_training.composition.chemistry import COMMON, LOOKALIKES
 from weftline_training.composition.swatches import DARKEST
 from weftline_training.tables import composition_of, features_of, fibres_of
 
@@ -126,7 +126,7 @@ def _pinball(terms: Rows, errors: Rows, weights: np.ndarray, fibres: int) -> np.
 
 
 def entry_of(fibres: Sequence[str], ranges: Sequence[RangeEntry]) -> CompositionEntry:
-    hidden = ["elastane", *(other for fibre in fibres for other in LOOKALIKES.get(fibre, ()))]
+    hidden = [*COMMON, *(other for fibre in fibres for other in LOOKALIKES.get(fibre, ()))]
     return CompositionEntry(
         fibres=tuple(fibres),
         not_measured=tuple(fibre for fibre in dict.fromkeys(hidden) if fibre not in fibres),

@@ -66,6 +66,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
             "On simulated blends of the fibres that it knew:",
             f"  composition error        {self.simulated_blend_error}",
         ]
+        if self.blends == 1:
+            lines.append("The one blend was read by a model that had seen none. Scan two or three for a fair check.")
         if self.ignored_fibres:
             lines.append(f"There is too little {' and '.join(self.ignored_fibres)} to learn, so it was passed over.")
         return lines
