@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,14 @@ def edited(text: str, changes: Mapping[str, str | None]) -> str:
     return tomlkit.dumps(document)
 
 
+def differing(one: str, other: str) -> list[str]:
+    """The keys in which two texts differ; none if either is not TOML."""
+    with suppress(InputError):
+        first, second = (dict(flat(_document(text).unwrap())) for text in (one, other))
+        return [key for key in first | second if first.get(key) != second.get(key)]
+    return []
+
+
 def replace(path: Path, text: str) -> None:
     has_secret = any(is_secret(key, value) for key, value in flat(_document(text).unwrap()))
     write_whole(path.resolve(), text.encode(), path.stat().st_mode & (0o600 if has_secret else 0o777))
@@ -92,9 +101,9 @@ def _document(text: str) -> tomlkit.TOMLDocument:
 def _put(document: Any, key: str, typed: str | None) -> None:
     try:
         *tables, last = (int(part) if part.isdecimal() else part for part in key.split("."))
-        for name in tables:
-            if isinstance(name, str) and name not in document and typed is not None:
-                document[name] = tomlkit.inline_table() if isinstance(document, tomlkit.items.InlineTable) else {}
+        for name, inner in pairwise([*tables, last]):
+            if typed is not None:
+                _make_room(document, name, inner)
             document = document[name]
         if typed is None:
             del document[last]
@@ -103,6 +112,17 @@ def _put(document: Any, key: str, typed: str | None) -> None:
             document[last] = typed if is_text else _value(typed)
     except (LookupError, TypeError, ValueError, TOMLKitError):
         raise InputError(f"The config has no place for the key {key[:80]!r}. `config get` lists the keys.") from None
+
+
+def _make_room(document: Any, name: str | int, inner: str | int) -> None:
+    """Add a missing table, or list of tables, or the next table of such a list."""
+    inline = isinstance(document, tomlkit.items.InlineTable | tomlkit.items.Array)
+    table = tomlkit.inline_table() if inline else tomlkit.table()
+    if isinstance(name, int):
+        if isinstance(document, list) and name == len(document):
+            document.append(table)
+    elif name not in document:
+        document[name] = table if isinstance(inner, str) else tomlkit.array() if inline else tomlkit.aot()
 
 
 def _value(typed: str) -> object:

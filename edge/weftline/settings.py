@@ -15,6 +15,14 @@ else:
     import tomli as tomllib
 
 MOST_BYTES = 1 << 20
+_KINDS = {
+    "float": "a number (such as 2.5)",
+    "int": "a whole number",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+}
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -70,6 +78,7 @@ def _explain(message: str, values: dict[str, Any], kind: type[Section]) -> str:
     for key, index in re.findall(r"(\w+)|\[(\d+)\]", place):
         value = value[key] if key else value[int(index)]
     shown = "" if isinstance(value, dict | list) or re.search("password|url", place) else f" = {value!r}"
+    problem = re.sub(r"`(\w+)(?: \| null)?`", lambda kind: _KINDS.get(kind[1], kind[0]), problem)
     return f"{place}{shown}: {problem.rstrip('.')}.".removeprefix(": ")
 
 

@@ -142,7 +142,7 @@ def test_the_first_matching_rule_wins(rules):
         ("minn = { cotton = 90 }", "unknown key 'minn' in 'bin\\[0\\]'. Did you mean 'min'"),
         ("min = { cotton = 0.95 }", "Write 95, not 0.95"),
         ("min = { cotton = 195 }", "<= 100"),
-        ("min = { cotton = '95%' }", "Expected `float`, got `str`"),
+        ("min = { cotton = '95%' }", "Expected a number .*, got text"),
         ("min_readable = 80", "min_readable = 80: .*<= 1"),
         ("min = { cotton = 60, polyester = 60 }", "can never match"),
         ("min = { cotton = 60 }\nmax = { cotton = 50 }", "can never match"),

@@ -97,11 +97,13 @@ def report(database: sqlite3.Connection, id: str, station: str) -> Report:
             shares[fibre].append(percent)
     ends = [bale.opened, bale.closed] if bale else []
     times = [time.timestamp() for time in (*ends, *(piece.time for piece, _ in meant)) if time]
-    start, end = min(times), max(times) if bale else math.inf
+    bin, start, end = bale.bin if bale else meant[0][0].bin, min(times), max(times) if bale else math.inf
+    if not (bale and bale.opened):  # its first records may be among the missing
+        start = _last_closing(database, station, bin, start)
     return Report(
         id=id,
         station=station,
-        bin=bale.bin if bale else meant[0][0].bin,
+        bin=bin,
         opened=gaps.utc(bale.opened.timestamp()) if bale and bale.opened else None,
         closed=gaps.utc(bale.closed.timestamp()) if bale else None,
         pieces=whole.pieces,
@@ -122,3 +124,9 @@ def report(database: sqlite3.Connection, id: str, station: str) -> Report:
         simulated_model=any(piece.simulated_model for piece in inside),
         gaps=[str(gap) for gap in gaps.known(database) if gap.touches(station, start, end)],
     )
+
+
+def _last_closing(database: sqlite3.Connection, station: str, bin: str, before: float) -> float:
+    rows = database.execute("SELECT json FROM bale WHERE station = ?", (station,))
+    closed = [bale.closed.timestamp() for [json] in rows if (bale := msgspec.json.decode(json, type=Bale)).bin == bin]
+    return max((time for time in closed if time < before), default=-math.inf)

@@ -67,7 +67,9 @@ class Outputs:
             if record.bin == REVIEW:
                 return record
             if not ejectors:
-                return msgspec.structs.replace(record, bin=REVIEW, reason=f"no ejector for {record.bin} reaches it")
+                return msgspec.structs.replace(
+                    record, bin=REVIEW, reason=f"no ejector for {record.bin} is set up for its columns"
+                )
             if refusal:
                 self.counters.refused += 1
                 return record.for_review(f"not fired at: {refusal}")

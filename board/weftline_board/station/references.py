@@ -29,6 +29,7 @@ _MOST_DARK_RELIEF = 0.02  # of full scale, from band to band: more is the lamp's
 _LEAST_WHITE = 0.15  # of full scale
 _MOST_WHITE_CHANGE = 0.3
 _MOST_WHITE_BANDS = 0.02  # rms of the new white over the old, less its trend: more is not the same tile
+_LIKE_THE_TILE = 0.03  # what looks this much like it is the tile, which still lies there, and not the belt
 _SAVE_EVERY_S = 600
 
 
@@ -158,6 +159,8 @@ class FieldReferences:
         belt_reflectance /= self._limits.tile_reflectance
         with self._lock:
             if self._wear.belt_reflectance is None:
+                if abs(belt_reflectance - 1) < _LIKE_THE_TILE:
+                    return None
                 self._wear.belt_reflectance = belt_reflectance
                 self._save_wear()
             return belt_reflectance / self._wear.belt_reflectance - 1

@@ -10,3 +10,4 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     needs_restart: tuple[str, ...] = ()  # keys in which the file differs from that
     waits_for: tuple[str, ...] = ()  # of pieces, camera and broker: what a trial has yet to see
     rolled_back: str | None = None  # why, if the station did so by itself
+    undone: str = ""  # what a step back changed, in words

@@ -195,8 +195,10 @@ class Updater:
     def _go_back(self, wanted: Callable[[Version], bool], why: str | None = None) -> Report:
         with self._lock:
             station = self._host.station
-            text, versions = self._history.back_to(wanted, config_file.read_any(self._path))
+            present = config_file.read_any(self._path)
+            text, versions = self._history.back_to(wanted, present)
             old = Loadout.of(text, self._path) if station and not config_file.problem(self._path, text) else None
+            undone = "" if why else self._set_aside(present, text)
             config_file.replace(self._path, text)
             if why:
                 self._host.changes.note(ITSELF, f"rollback, since {why}")
@@ -205,7 +207,14 @@ class Updater:
                 if not reopened(station.config, old.config):
                     self._switch(station, old)
             self._history.write(versions=versions, trial=None, rolled_back=why)
-            return self.report()
+            return msgspec.structs.replace(self.report(), undone=undone)
+
+    def _set_aside(self, present: str, earlier: str) -> str:
+        """Keep the config that a step back replaces, since the history does not. Returns what to tell."""
+        kept = self._path.with_suffix(f".undone-{checksum(present)[:6]}")
+        write_whole(kept, present.encode(), 0o600)
+        keys = ", ".join(config_file.differing(present, earlier))
+        return f"{f'That changes {keys}. ' if keys else ''}The config that it replaces is kept as {kept.name}. "
 
     def _switch(self, station: Station, new: Loadout) -> None:
         self._end_trial()

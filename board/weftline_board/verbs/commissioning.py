@@ -121,7 +121,8 @@ def setup(call: Call) -> object:
     """Commission the station, step by step."""
     terminal = call.terminal
     terminal.say("Step 1 of 4: settings. Enter keeps a value; Ctrl-C leaves at any step.")
-    _until_accepted(call, lambda: _ask_settings(call))
+    answers: dict[str, str | None] = {}
+    _until_accepted(call, lambda: _ask_settings(call, answers))
     terminal.say("\nStep 2 of 4: checks.")
     live = call.live if isinstance(call.station.sensor, LiveBelt) else None
     end = time.monotonic() + _CAMERA_WITHIN_S
@@ -153,12 +154,13 @@ def _until_accepted(call: Call, step: Callable[[], None]) -> None:
             call.terminal.read_line("Press Enter to try again, or Ctrl-C. ")
 
 
-def _ask_settings(call: Call) -> None:
-    terminal, path = call.terminal, call.host.config_path
-    present, changes = config_file.values(path), dict[str, str | None]()
+def _ask_settings(call: Call, changes: dict[str, str | None]) -> None:
+    """`changes` keeps the answers from one try to the next."""
+    terminal, present = call.terminal, config_file.values(call.host.config_path)
 
     def ask(key: str, question: str) -> str:
-        shown = "" if present.get(key) is None else str(present[key])
+        value = changes.get(key, present.get(key))
+        shown = "" if value is None else config_file.HIDDEN if config_file.is_secret(key, value) else str(value)
         typed = terminal.read_line(f"{question} [{shown}]: ", secret=config_file.is_secret(key)).strip()
         if typed and typed != shown:
             changes[key] = typed

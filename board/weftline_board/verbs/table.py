@@ -108,9 +108,8 @@ def find(words: Sequence[str]) -> tuple[Verb, Sequence[str]]:
             return found, words[count:]
     if related := [name for name in sorted(VERBS) if name.split()[0] == words[0].lower()]:
         raise InputError(f"Choose from: {', '.join(related)}.")
-    raise InputError(
-        f"There is no command {words[0][:40]!r}. {suggest(words[0][:40], sorted({name.split()[0] for name in VERBS}))}"
-    )
+    listed = sorted({name.split()[0] for name, verb in VERBS.items() if verb.listed})
+    raise InputError(f"There is no command {words[0][:40]!r}. {suggest(words[0][:40], listed)}")
 
 
 def without_secrets(words: Sequence[str]) -> list[str]:

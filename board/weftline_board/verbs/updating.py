@@ -19,7 +19,7 @@ def _summary(report: Report) -> str:
 
 
 def _saved(report: Report) -> str:
-    return f"Saved. {report.summary}"
+    return f"Saved. {report.undone}{report.summary}"
 
 
 @verb("model use", "BUNDLE", changes=True, draw=_summary)
@@ -87,7 +87,8 @@ def restart(call: Call) -> str:
 def rollback(call: Call) -> str:
     """Go back to the model, bins and config that ran before."""
     report = call.host.updater.roll_back()
-    return f"Rolled back. {_restart(call) if report.needs_restart or not call.host.station else report.summary}"
+    outcome = _restart(call) if report.needs_restart or not call.host.station else report.summary
+    return f"Rolled back. {report.undone}{outcome}"
 
 
 @verb("update", draw=_summary)

@@ -83,6 +83,8 @@ def read(path: Path) -> bytes:
 def unpack(file: Path | io.BytesIO) -> tuple[Bundle, str]:
     """A bundle whose checksums hold, and the SHA-256 of its manifest, which stands for all of it."""
     content = file.getvalue() if isinstance(file, io.BytesIO) else read(file)
+    if not content.startswith(b"PK"):
+        raise InputError("It is no Weftline bundle, or is damaged: a bundle is a zip file, as `weftline train` writes.")
     if content.count(_ENTRY) > 16 * MOST_FILES:  # zipfile would take ten times a directory's size to list it
         raise InputError(f"The bundle has more than the limit of {MOST_FILES} files.")
     try:

@@ -2,8 +2,11 @@
 
 import hashlib
 import logging
+import math
+import time
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 import msgspec
@@ -14,33 +17,44 @@ log = logging.getLogger(__name__)
 
 MAX_BYTES = 65_536
 _REMEMBERED = 256
+_READING_FRESH_S = 2.0  # after that, a program that polls under one id gets new figures
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _Named(msgspec.Struct, frozen=True):
     id: Annotated[str, msgspec.Meta(max_length=128)] | int | None = None
+
+
+class Request(_Named, frozen=True, forbid_unknown_fields=True):
     args: tuple[str | int | float, ...] = ()
     challenge: str | None = None  # these two make it a signed one
     signature: bytes | None = None
 
 
 class Replies:
-    """Turns each request into one reply. A repeated id gets the first reply again, and nothing is done twice."""
+    """Turns each request into one reply. A repeat gets the first reply again, so no change is made twice."""
 
     def __init__(self, answer: Callable[[str, Request], object]) -> None:
         self._answer = answer
-        self._given: OrderedDict[tuple[str, bytes], bytes] = OrderedDict()
+        self._given: OrderedDict[tuple[str, bytes], tuple[float, bytes]] = OrderedDict()  # good until, reply
 
     def to(self, verb: str, payload: bytes) -> bytes:
         if len(payload) > MAX_BYTES:
             return refusal(f"A request holds at most {MAX_BYTES} bytes.")
         try:
             request = msgspec.json.decode(payload or b"{}", type=Request)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            return refusal(f'{error}. A request looks like {{"id": "a1", "args": []}}.')
+        except _UNREADABLE as error:
+            named = _Named()
+            with suppress(*_UNREADABLE):
+                named = msgspec.json.decode(payload, type=_Named)
+            return refusal(f'{error}. A request looks like {{"id": "a1", "args": []}}.', named.id)
         key = verb, hashlib.sha256(msgspec.json.encode(request)).digest()  # uploads are too large to keep
-        reply = self._given.get(key) or self._carry_out(verb, request)
+        good_until, reply = self._given.get(key, (-math.inf, b""))
+        if time.monotonic() < good_until:
+            return reply
+        reply = self._carry_out(verb, request)
         if request.id is not None:
-            self._given[key] = reply
+            self._given[key] = (math.inf if request.signature else time.monotonic() + _READING_FRESH_S), reply
             if len(self._given) > _REMEMBERED:
                 self._given.popitem(last=False)
         return reply

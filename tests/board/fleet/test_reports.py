@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from weftline.errors import InputError
-from weftline_board.fleet import gaps, intake, store
+from weftline_board.fleet import bales, gaps, intake, store
 from weftline_board.fleet.shifts import Shifts
 
 COTTON, POLYESTER = {"cotton": 100.0, "polyester": 0.0}, {"cotton": 0.0, "polyester": 100.0}
@@ -127,6 +127,16 @@ def test_a_gap_marks_only_its_own_station_and_shifts(stored, exported, piece):
         ("14:00", "line-4", "yes"),
         ("22:00", "line-3", "yes"),
     ]
+
+
+def test_an_open_bale_shows_a_gap_that_may_hide_its_first_pieces(stored, piece, notice):
+    def gaps_of_open_bale(*messages):
+        with closing(sqlite3.connect(stored(*messages))) as database:
+            return bales.report(database, "B", "line-3").gaps
+
+    at = "2027-01-04T{}:00:00Z".format
+    assert gaps_of_open_bale(piece(1, time=at("06")), piece(5, time=at("07")), piece(6, time=at("09"), bale="B"))
+    assert not gaps_of_open_bale(notice("bale", id="A", bin="polycotton", opened=at("05"), closed=at("08")))
 
 
 @pytest.fixture

@@ -47,6 +47,11 @@ def test_references_and_their_wear_survive_a_restart(field, tmp_path):
     assert again.drift(0.05) == 0
 
 
+def test_a_tile_that_was_left_lying_is_not_taken_for_the_belt(field):
+    assert field.drift(1.005) is None
+    assert field.drift(0.12) == 0
+
+
 @pytest.mark.parametrize(
     ("reflectance", "cause"),
     [

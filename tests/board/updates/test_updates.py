@@ -3,11 +3,12 @@ import json
 
 import numpy as np
 import pytest
+import tomlkit
 
 from weftline.errors import InputError
 from weftline.model import Model
 from weftline.simulated.fabrics import Fabrics
-from weftline_board import config
+from weftline_board import config, config_file
 from weftline_board.config import VerifyLimits
 from weftline_board.station.findings import Finding
 from weftline_board.station.verification import Swatch, Verification
@@ -91,6 +92,28 @@ def test_rollback_has_a_file_that_was_overwritten(start, typed, files, bundles, 
     typed(host, "restart")
     assert next_record(host).model == before
     assert (files / "next.zip").read_bytes() == bundles["swapped"]
+
+
+def test_each_step_back_keeps_what_it_replaces_and_names_the_keys(start, typed):
+    host, texts = start(), set()
+    for line in ("config set health_every_s 3", "config set recordings_mb 5"):
+        typed(host, line)
+        texts.add(host.config_path.read_text())
+    assert "changes recordings_mb." in typed(host, "rollback")
+    assert "changes health_every_s." in typed(host, "rollback")
+    assert {path.read_text() for path in host.config_path.parent.glob("station.undone-*")} == texts
+
+
+@pytest.mark.parametrize("text", ["", "[outputs]\nmm_per_line = 2\n[mqtt]\n", "outputs = { mm_per_line = 2 }\n"])
+def test_ejectors_can_be_added_by_key(text):
+    for number, bin in enumerate(["wool", "polyester"]):
+        text = config_file.edited(text, {f"outputs.ejector.{number}.bin": bin, f"outputs.ejector.{number}.number": "4"})
+    assert tomlkit.parse(text)["outputs"]["ejector"] == [
+        {"bin": "wool", "number": 4},
+        {"bin": "polyester", "number": 4},
+    ]
+    with pytest.raises(InputError, match="no place"):
+        config_file.edited(text, {"outputs.ejector.3.bin": "wool"})
 
 
 def test_a_config_that_does_not_start_is_rolled_back(start, typed, next_record):
