@@ -8,7 +8,7 @@ demo: .venv/demo.installed
 	$(BIN)/weftline demo
 
 test: .venv/dev.installed .venv/legacy.ready packages
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -16,9 +16,9 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: .venv/dev.installed
-	$(BIN)/python benchmarks/belt.py
-	$(BIN)/python benchmarks/memory.py
+benchmarks: .venv/dev.installed packages
+	$(BIN)/python benchmarks/belt.py --wide
+	for name in packed memory methods pictures interfaces live; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 soak: .venv/dev.installed packages
 	$(BIN)/python benchmarks/soak.py $(SOAK_ARGS)

@@ -131,7 +131,7 @@ def _cluster(
         closeness[:, numbers < 0] = -np.inf
         labels.put(places, numbers.take(closeness.argmax(axis=1)))
         patches = [
-            np.count_nonzero(labels == number if black[group] else _squares(labels == number))
+            int(np.count_nonzero(labels == number if black[group] else _squares(labels == number)))
             for number, group in enumerate(kept)
         ]
         patches[0] = len(places)  # the largest that is not black stays, however thin

@@ -6,7 +6,6 @@ from weftline import options
 from weftline.errors import InputError, needs_extra
 from weftline.files import Hints, read_spectra
 from weftline.files.options import with_hints
-from weftline_training.commands.evaluate import bundle_path
 
 
 @click.command()
@@ -24,7 +23,7 @@ def command(bundle: Path, paths: tuple[Path, ...], out: Path | None, seed: int, 
     from weftline.model import Model
     from weftline.terminal import plain
 
-    model = Model.load(bundle_path(bundle))
+    model = Model.load(bundle)
     target = out or Path(f"{bundle.stem}-adapted.zip")
     if out is None and target.exists():
         raise InputError(f"{target} exists. To replace it, or to write elsewhere, give --out.")

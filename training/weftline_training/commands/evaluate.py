@@ -7,11 +7,6 @@ from weftline.files import Hints, read_spectra
 from weftline.files.options import with_hints
 
 
-def bundle_path(bundle: Path) -> Path | None:
-    """None for the word `starter`, unless a file has that name."""
-    return None if bundle == Path("starter") and not bundle.exists() else bundle
-
-
 @click.command()
 @click.argument("bundle", type=options.PATH)
 @click.argument("paths", metavar="TABLE...", nargs=-1, required=True, type=options.PATH)
@@ -27,7 +22,7 @@ def command(bundle: Path, paths: tuple[Path, ...], bins: Path | None, hints: Hin
     from weftline_training.evaluation import evaluate
     from weftline_training.evaluation_view import show_evaluation
 
-    model = Model.load(bundle_path(bundle))
+    model = Model.load(bundle)
     found = evaluate(model, read_spectra(paths, hints), Bins.load(bins, model))
     if as_json:
         click.echo(msgspec.json.encode(found))

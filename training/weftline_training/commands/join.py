@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from weftline import options
-from weftline_training.commands.evaluate import bundle_path
 
 
 @click.command()
@@ -18,7 +17,7 @@ def command(paths: tuple[Path, ...], out: Path, as_json: bool) -> None:
     from weftline_training.summary import show_bundle
 
     check_outputs(paths, out)
-    models = [Model.load(bundle_path(path)) for path in paths]
+    models = [Model.load(path) for path in paths]
     joined = Model.of(join([model.bundle for model in models], out.stem))
     joined.bundle.save(out)
     show_bundle(joined, out, as_json)
