@@ -104,7 +104,10 @@ class Calibration:
         """
         total.put(self._bad, 0)
         counts = total[self._window]
-        spoiled = self._spoiled(counts)
+        peak = counts.max().item()
+        spoiled = self._spoiled(counts, peak)
+        if counts.dtype == np.uint16 and peak > BLOCK_LINES * NARROW_CEILING:  # a deeper camera, with a dim white
+            counts = counts.astype(np.int32)
         sums = self._pool(counts)
         if self._source is not None:
             sums = sums.take(self._source)
@@ -122,11 +125,9 @@ class Calibration:
         np.copyto(out, sums, casting="unsafe")
         return spoiled
 
-    def _spoiled(self, counts: NDArray[Any]) -> NDArray[np.bool_] | None:
-        peak = counts.max().item()
-        if counts.dtype == np.uint16 and peak >= BLOCK_LINES * NARROW_CEILING:
-            cells = counts >= BLOCK_LINES * NARROW_CEILING
-            counts[cells] = BLOCK_LINES * NARROW_CEILING
+    def _spoiled(self, counts: NDArray[Any], peak: float) -> NDArray[np.bool_] | None:
+        if counts.dtype == np.uint16 and peak == 0xFFFF:  # the sum saturated, at twice the white or more
+            cells = counts == peak
         elif counts.dtype.kind == "f" and not np.isfinite(peak + counts.min().item()):
             cells = ~np.isfinite(counts)
             counts[cells] = 0

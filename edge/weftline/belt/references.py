@@ -49,6 +49,9 @@ def check(references: References) -> None:
             f"The white reference is too dim: {signal:.0f} counts over a dark level of {offset:.0f}.\n"
             "Check the lamps and the shutter, or lengthen the exposure, and take it again."
         )
+    dark, white = (np.median(np.nan_to_num(line), axis=1) for line in (references.dark, references.white))
+    if np.ptp(dark) > 0.03 * signal and np.ptp(white - dark) > 0 and np.corrcoef(dark, white - dark)[0, 1] > 0.9:
+        raise InputError("The dark reference shows the lamp's spectrum. Take it with the shutter closed.")
     if (clipped := _clipped(references.white).mean()) > 0.01:
         raise InputError(
             f"The white reference is saturated in {clipped:.0%} of its cells. Shorten the exposure and take it again."

@@ -107,6 +107,20 @@ def test_a_dim_white_is_not_taken_for_a_shallow_camera():
     assert calibrate(calibration, references, expose(references, np.full((8, 1, 1), 1.4), 12))[1] is None
 
 
+@pytest.mark.parametrize("bits", [14, 16])
+def test_a_deep_camera_with_a_white_under_12_bits_is_exact(bits):
+    references = flat(200, 4000)
+    lines = expose(references, np.full((8, 1, 1), 1.5), bits)
+    reflectance, spoiled = calibrate(Calibration(axis(references), references), references, lines)
+    assert spoiled is None and np.abs(reflectance - 1.5).max() < 1 / 2048
+
+
+def test_a_dark_that_saw_light_is_refused():
+    real = SimulatedCamera().references
+    with pytest.raises(InputError, match="lamp's spectrum"):
+        check(References(real.dark + 0.1 * (real.white - real.dark), real.white))
+
+
 def test_bad_cells_columns_and_bands_leave_no_trace():
     references = flat(shape=(32, 512))
     dark, white = references.dark, references.white
