@@ -29,8 +29,8 @@ _CELLS_ACROSS = 96  # at least
 class Grid:
     """How sensor cells are pooled. A cell of the result is BLOCK_LINES lines long."""
 
-    bands_per_cell: int  # a power of two, as is the next
-    columns_per_cell: int
+    bands_per_cell: int  # a power of two
+    columns_per_cell: int  # 1, 2 or 4
     columns: range  # of the sensor; a whole number of cells
 
     @classmethod
@@ -154,8 +154,10 @@ class Calibration:
         while bands > 1:
             counts, bands = cv2.add(counts[0::2], counts[1::2]), bands // 2
         flat = counts.reshape(-1)
-        while columns > 1:
-            flat, columns = flat[0::2] + flat[1::2], columns // 2
+        if columns == 4:  # adding everything is quicker than skipping
+            flat = flat[:-2] + flat[2:]
+        if columns > 1:
+            flat = flat[0::columns] + flat[1::columns]
         return flat.reshape(len(counts), -1)
 
 
