@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from weftline.bins import Bins
+from weftline.errors import InputError
 from weftline.model import Model
 from weftline.records import Record
 
@@ -45,6 +47,8 @@ def identify(
     from weftline.files import Hints, read_spectra
     from weftline.specimens import judge_specimens
 
+    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+        raise InputError("Give each file as an argument of its own: identify(*paths). Model.identify takes arrays.")
     loaded = model_and_bins(model, bins)
     tables = read_spectra([Path(path) for path in paths], hints or Hints())
     return list(numbered(judge_specimens(tables, *loaded), Path(paths[0]).stem))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.inspect import Type as Shape
 
 from weftline.errors import InputError, suggest
 
@@ -71,28 +72,37 @@ def _explain(message: str, values: dict[str, Any], kind: type[Section]) -> str:
     place = place.rpartition("`$")[2].strip("`.").removesuffix("[...]")
     where = f" in '{place}'" if place else ""
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        return f"unknown key {unknown[1]!r}{where}. {suggest(unknown[1], _keys_at(place, kind))}"
+        keys = dict.fromkeys(field.encode_name for table in _tables(_shapes_at(place, kind)) for field in table.fields)
+        return f"unknown key {unknown[1]!r}{where}. {suggest(unknown[1], keys)}"
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
         return f"the key '{missing[1]}' is missing{where}."
     value: Any = values
     for key, index in re.findall(r"(\w+)|\[(\d+)\]", place):
         value = value[key] if key else value[int(index)]
     shown = "" if isinstance(value, dict | list) or re.search("password|url", place) else f" = {value!r}"
+    if re.match("Invalid (enum )?value", problem):
+        literals = (shape for shape in _shapes_at(place, kind) if isinstance(shape, msgspec.inspect.LiteralType))
+        if words := dict.fromkeys(word for shape in literals for word in shape.values if isinstance(word, str)):
+            return f"{place}{shown} is not known. {suggest(str(value), words)}"
     problem = re.sub(r"`(\w+)(?: \| null)?`", lambda kind: _KINDS.get(kind[1], kind[0]), problem)
     return f"{place}{shown}: {problem.rstrip('.')}.".removeprefix(": ")
 
 
-def _keys_at(place: str, kind: type[Section]) -> list[str]:
-    """The keys that the table at a dotted place may have."""
+def _shapes_at(place: str, kind: type[Section]) -> list[Shape]:
+    """Each type that the value at a dotted place may have, or its items."""
 
-    def fields(shape: msgspec.inspect.Type) -> list[msgspec.inspect.Field]:
-        if isinstance(shape, msgspec.inspect.StructType):
-            return list(shape.fields)
+    def members(shape: Shape) -> list[Shape]:
         if isinstance(shape, msgspec.inspect.UnionType):
-            return [field for member in shape.types for field in fields(member)]
-        return fields(shape.item_type) if isinstance(shape, msgspec.inspect.CollectionType) else []
+            return [inner for member in shape.types for inner in members(member)]
+        return members(shape.item_type) if isinstance(shape, msgspec.inspect.CollectionType) else [shape]
 
-    found = fields(msgspec.inspect.type_info(kind))
+    found = [msgspec.inspect.type_info(kind)]
     for key in re.findall(r"[A-Za-z_]\w*", place):
-        found = [inner for field in found if field.encode_name == key for inner in fields(field.type)]
-    return list(dict.fromkeys(field.encode_name for field in found))
+        tags = tuple(str(table.tag) for table in _tables(found) if table.tag_field == key)
+        shapes = [field.type for table in _tables(found) for field in table.fields if field.encode_name == key]
+        found = [msgspec.inspect.LiteralType(tags), *(member for shape in shapes for member in members(shape))]
+    return found
+
+
+def _tables(shapes: list[Shape]) -> list[msgspec.inspect.StructType]:
+    return [shape for shape in shapes if isinstance(shape, msgspec.inspect.StructType)]

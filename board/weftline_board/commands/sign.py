@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import click
@@ -10,7 +11,8 @@ from weftline_board.remote.options import key
 @click.command()
 @click.argument("bundle", type=options.PATH)
 @key()
-def command(bundle: Path, key_path: Path) -> None:
+@options.as_json
+def command(bundle: Path, key_path: Path, as_json: bool) -> None:
     """Sign a bundle in place, for stations that have the public key. Its id stays the same."""
     from weftline.model import Model
     from weftline.terminal import plain
@@ -23,4 +25,6 @@ def command(bundle: Path, key_path: Path) -> None:
         write_whole(bundle.resolve(), bundles.signed(bundle.read_bytes(), secret), bundle.stat().st_mode & 0o777)
     except PermissionError:
         raise InputError(f"You may not change {bundle}. Sign a copy.") from None
-    click.echo(plain(f"{model.id} is signed with key {fingerprint(secret.public)}.").plain)
+    key_id = fingerprint(secret.public)
+    said = plain(f"{model.id} is signed with key {key_id}.").plain
+    click.echo(json.dumps({"model": model.id, "key": key_id}) if as_json else said)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import sqlite3
 import sys
@@ -29,18 +30,20 @@ class Export:
     last: date | None
     decimal_comma: bool
 
-    def write(self, database: sqlite3.Connection, out: Path | None) -> list[gaps.Gap]:
-        """To a file, which appears whole, or to stdout. Returns the gaps in the time that it covers."""
+    def write(self, database: sqlite3.Connection, out: Path | None, as_json: bool = False) -> list[gaps.Gap]:
+        """To a file, which appears whole, or to stdout, which may take JSON. Returns the gaps in its time."""
         start = self.shifts.first_on(self.first) if self.first else -math.inf
         end = self.shifts.first_on(self.last + timedelta(days=1)) if self.last else math.inf
         missing = [gap for gap in gaps.known(database) if gap.touches(gap.station or "", start, end)]
-        text = io.StringIO()
+        rows, text = self._rows(database, start, end, missing), io.StringIO()
         writer = csv.writer(text, delimiter=";" if self.decimal_comma else ",")
-        writer.writerows(map(self._cell, row) for row in self._rows(database, start, end, missing))
-        if out is None:
-            sys.stdout.buffer.write(text.getvalue().encode())
-        else:
+        writer.writerows(map(self._cell, row) for row in rows)
+        if out:
             write_whole(out, text.getvalue().encode("utf-8-sig"))  # without the mark, Excel garbles accents
+        if as_json:
+            sys.stdout.writelines(json.dumps(dict(zip(rows[0], row, strict=True))) + "\n" for row in rows[1:])
+        elif not out:
+            sys.stdout.buffer.write(text.getvalue().encode())
         return missing
 
     def _rows(

@@ -25,19 +25,11 @@ def calibrate(call: Call) -> str:
     live, station, terminal = call.live, call.station, call.terminal
     station.pause()
     terminal.say("Sorting is paused.")
-    if not live.camera.has_shutter:
-        terminal.read_line("Cap the lens, then press Enter. ")
-    terminal.say(calibrate_dark(call))
-    if not live.camera.has_shutter:
-        terminal.read_line("Uncap the lens, then press Enter. ")
-    while True:
-        terminal.read_line("Lay the white tile under the camera, then press Enter. ")
-        try:
-            terminal.say(_take_white(live))
-            break
-        except InputError as refusal:
-            terminal.say(f"{refusal}\nTry again, or press Ctrl-C.")
-    terminal.read_line("Take the tile away and run the belt empty, then press Enter to resume. ")
+    try:
+        _take_references(call, live)
+    except (Interrupted, InputError):
+        terminal.say("Sorting stays paused: clear the belt, then `resume`.")
+        raise
     station.resume()
     return _still_needed(call)
 
@@ -188,6 +180,23 @@ def _ask_settings(call: Call, changes: dict[str, str | None]) -> None:
 def _ask_swatch(call: Call) -> None:
     if words := call.terminal.read_line("The swatch is: ").split():
         call.terminal.say(drawing.verdict(verify(call, *words)))
+
+
+def _take_references(call: Call, live: LiveBelt) -> None:
+    terminal = call.terminal
+    if not live.camera.has_shutter:
+        terminal.read_line("Cap the lens, then press Enter. ")
+    terminal.say(calibrate_dark(call))
+    if not live.camera.has_shutter:
+        terminal.read_line("Uncap the lens, then press Enter. ")
+    while True:
+        terminal.read_line("Lay the white tile under the camera, then press Enter. ")
+        try:
+            terminal.say(_take_white(live))
+            break
+        except InputError as refusal:
+            terminal.say(f"{refusal}\nTry again, or press Ctrl-C.")
+    terminal.read_line("Take the tile away and run the belt empty, then press Enter to resume. ")
 
 
 def _take_white(live: LiveBelt) -> str:

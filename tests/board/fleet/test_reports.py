@@ -54,6 +54,13 @@ def test_means_go_by_area_and_a_missed_piece_counts_where_it_lies(stored, export
     ]
 
 
+def test_an_export_for_programs_has_the_same_rows_with_numbers(stored, exported, weftline, piece):
+    path = stored(piece(1, area_px=3000, composition=COTTON), piece(2, area_px=1000, composition=POLYESTER))
+    (row,) = map(json.loads, weftline("fleet", "export", "--store", path, "--json").stdout.splitlines())
+    assert list(row) == list(exported(path)[0])
+    assert (row["pieces"], row["cotton_percent"]) == (2, 75)
+
+
 def test_a_night_shift_is_one_across_midnight_and_daylight_saving(stored, exported, piece):
     times = ["03-27T20:59:59.999", "03-27T21:00:00", "03-28T03:59:59", "03-28T04:00:00"]
     times += ["10-30T20:00:00", "10-31T00:30:00", "10-31T01:30:00", "10-31T04:59:59", "10-31T05:00:00"]

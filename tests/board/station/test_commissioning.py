@@ -150,6 +150,13 @@ def test_a_station_is_commissioned_and_sorts(
     assert [alarm["active"] for alarm in subscriber.on("alarm")[before:] if alarm["name"] == "camera"][:1] == [True]
     assert sent_past("polyester=100")["bin"] == "polyester"
 
+    technician.type("calibrate", until="Lay the white tile")
+    technician.press("\x03")
+    technician.expect("Sorting stays paused")
+    assert status()["state"] == "paused"
+    technician.type("resume", until="Resumed")
+    technician.expect("# ")
+
     # After a lamp change nothing is sorted without a white, and nothing is trusted without `verify`.
     technician.type("calibrate lamps")
     assert status()["state"] == "waiting"

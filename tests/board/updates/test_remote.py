@@ -96,7 +96,7 @@ def test_with_a_key_a_bundle_must_be_signed(start, typed, files, weftline, bundl
         with pytest.raises(InputError, match="not signed"):
             typed(host, f"model use {path}")
         before = Model.load(path).id
-        assert before in weftline("sign", path, "--key", files / key_file).stdout
+        assert json.loads(weftline("sign", path, "--key", files / key_file, "--json").stdout)["model"] == before
     assert f"now {before}" in typed(host, f"model use {path}")
 
 
@@ -105,6 +105,9 @@ def test_keys_are_made_private_and_never_replaced(weftline, tmp_path):
     assert path.stat().st_mode & 0o077 == 0 and made.stdout == f"{SecretKey.load(path).public}\n"
     assert weftline("keys", "new", path).returncode == 2
     assert weftline("keys", "show", path).stdout == made.stdout
+    made = weftline("keys", "new", path := tmp_path / "b.key", "--json")
+    assert json.loads(made.stdout) == {"public_key": SecretKey.load(path).public}
+    assert weftline("keys", "show", path, "--json").stdout == made.stdout
 
 
 def test_deploy_changes_one_station_first_and_stops_at_a_failure(start, fleet, next_record, until):

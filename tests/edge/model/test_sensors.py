@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from weftline.api import identify
 from weftline.errors import InputError
 from weftline.model import Model
 from weftline.simulated.fabrics import Fabrics
@@ -16,3 +17,9 @@ def test_a_model_that_has_seen_one_sensor_reads_another_afresh():
     axis += 500
     with pytest.raises(InputError, match="The model needs"):
         model.identify(cotton, axis)
+
+
+@pytest.mark.parametrize("paths", [(), (["a.csv", "b.csv"],), (np.ones((2, 5)),)])
+def test_identify_says_how_to_give_it_files(paths):
+    with pytest.raises(InputError, match=r"identify\(\*paths\)"):
+        identify(*paths)

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import click
@@ -7,10 +8,11 @@ from weftline import options
 
 @click.command()
 @click.argument("file", type=options.PATH, metavar="FILE.key")
-def command(file: Path) -> None:
+@options.as_json
+def command(file: Path, as_json: bool) -> None:
     """Write a secret key, and print its public key for the stations' configs."""
     from weftline_board.remote.keys import SecretKey
 
     key = SecretKey.create(file)
     click.echo(f"Keep {file} off the stations. On each one's console: config set remote.public_key KEY", err=True)
-    click.echo(key.public)
+    click.echo(json.dumps({"public_key": key.public}) if as_json else key.public)
