@@ -16,7 +16,7 @@ def folder_of(config: Path) -> Path:
     """The `state_dir` of a config that may be wrong in other ways. A folder stands for itself."""
     if config.is_dir():
         return config
-    return config.parent / Path(str(settings.read(config).get("state_dir", DEFAULT_FOLDER))).expanduser()
+    return settings.beside(config, str(settings.read(config).get("state_dir", DEFAULT_FOLDER)))
 
 
 def nearest(folder: Path) -> Path:

@@ -1,5 +1,6 @@
 """Strict TOML: an unknown key or a wrong value is an error that names it."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -58,12 +59,17 @@ def validate(values: dict[str, Any], kind: type[S], path: Path) -> S:
     def to_path(_: type, value: object) -> Path:
         if not isinstance(value, str):
             raise TypeError("Expected a path in quotes")
-        return path.parent / Path(value).expanduser()
+        return beside(path, value)
 
     try:
         return msgspec.convert(values, kind, dec_hook=to_path)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {_explain(str(error), values, kind)}") from error
+
+
+def beside(path: Path, written: str) -> Path:
+    """A path as the settings file at `path` has it. As in a shell, a ~name that is no user's stays as it is."""
+    return path.parent / os.path.expanduser(written)  # noqa: PTH111
 
 
 def _explain(message: str, values: dict[str, Any], kind: type[Section]) -> str:

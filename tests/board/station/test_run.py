@@ -164,6 +164,11 @@ def test_a_wrong_config_is_refused_by_name(write_config, keys, cause):
         config.load(write_config(**{"source": ENDLESS} | keys))
 
 
+def test_a_tilde_that_names_no_home_is_part_of_the_name(write_config):
+    path = write_config(ENDLESS, state_dir="~1")
+    assert config.load(path).state_dir == path.parent / "~1"
+
+
 def test_a_station_that_cannot_start_says_why(weftline, write_config):
     done = weftline("run", write_config({"kind": "capture", "path": "nowhere"}))
     assert done.returncode == 2
