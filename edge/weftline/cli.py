@@ -10,6 +10,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -20,9 +21,14 @@ from weftline.errors import InputError
 
 def _installed_packages() -> Iterator[str]:
     yield "weftline.commands"
+    yield from _entry_points()
+
+
+@cache
+def _entry_points() -> list[str]:
     from importlib.metadata import entry_points  # slow, and the runtime's own commands do without it
 
-    yield from (entry.module for entry in entry_points(group="weftline.commands"))
+    return [entry.module for entry in entry_points(group="weftline.commands")]
 
 
 class Commands(click.Group):
