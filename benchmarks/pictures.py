@@ -2,6 +2,9 @@
 
 The station runs in this process, with Mosquitto and `weftline monitor` beside it. Its simulated lines come from
 memory, so it has no camera's work to hide the pictures behind. Watched and unwatched spells take turns.
+
+A shared machine's speed changes from spell to spell. The last column is free of that, since it counts in the belt
+thread's CPU time, not in lines; but it cannot see pictures slowing that thread.
 """
 
 import argparse
@@ -45,6 +48,7 @@ class Rig:
             return process
 
         def laps():
+            self.belt_clock = time.pthread_getcpuclockid(threading.get_ident())
             for start in count(0, len(recording.lines)):
                 for lines in recording.batches(8, start):
                     self.lines = lines.first
@@ -67,13 +71,14 @@ class Rig:
         parts.callback(thread.join)
         parts.callback(self.host.stop)
 
-    def spend(self, seconds: float, watched: bool) -> tuple[float, int, int]:
-        """The station's CPU seconds for each line, its pieces and its pictures. This thread is the browser."""
+    def spend(self, seconds: float, watched: bool) -> tuple[float, float, int, int]:
+        """The station's CPU for each line and over its belt's, its pieces and pictures. This thread is the browser."""
         station = self.host.station
 
         def counters() -> np.ndarray:
             cpu_s = time.process_time() - time.thread_time()
-            return np.array([cpu_s, self.lines, station.findings.count, station.pictures.sent])
+            belt_s = time.clock_gettime(self.belt_clock)
+            return np.array([cpu_s, belt_s, self.lines, station.findings.count, station.pictures.sent])
 
         before = counters()
         for _ in range(int(seconds)):
@@ -83,8 +88,8 @@ class Rig:
                 browser.getresponse().read()
                 browser.close()
             time.sleep(1)
-        cpu_s, lines, pieces, pictures = counters() - before
-        return cpu_s / lines, pieces, pictures
+        cpu_s, belt_s, lines, pieces, pictures = counters() - before
+        return cpu_s / lines, cpu_s / belt_s, pieces, pictures
 
 
 def report(name: str, recording: Recording, rate: float, options: argparse.Namespace) -> None:
@@ -98,22 +103,24 @@ def report(name: str, recording: Recording, rate: float, options: argparse.Names
             unwatched.append(rig.spend(options.seconds, watched=False))
             rig.spend(2, watched=True)
             watched.append(rig.spend(options.seconds, watched=True))
-    (without, _, stray), (within, pieces, pictures) = np.transpose(unwatched), np.transpose(watched)
+    without, belts_without, _, stray = np.transpose(unwatched)
+    within, belts_within, pieces, pictures = np.transpose(watched)
     assert not stray.any() and pictures.all(), (stray, pictures)
     ratios = within / without
     print(
         f"{name:26} {pieces.mean() / options.seconds:8.0f} {pictures.sum() / pieces.sum():9.0%} "
         f"{1e6 * np.median(without):9.0f} {np.median(ratios):6.3f}  {ratios.min():.3f} to {ratios.max():.3f}"
+        f" {np.median(belts_within / belts_without):11.3f}"
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=6, help="of each spell")
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--seconds", type=int, default=4, help="of each spell")
     options = parser.parse_args()
     print(f"{machine()}\nSimulated belts. The target is a ratio of at most 1.10.\n")
-    print(f"{'':26} {'pieces/s':>8} {'pictured':>9} {'us a line':>9} {'ratio':>6}  range")
+    print(f"{'':26} {'pieces/s':>8} {'pictured':>9} {'us a line':>9} {'ratio':>6}  {'range':14} by the belt")
     garments = Recording(SimulatedBelt.of_textiles(STARTER, 16))
     report("garments, 670 lines/s", garments, 670, options)
     report("garments, 6,700 lines/s", garments, 6700, options)

@@ -20,7 +20,7 @@ from weftline.spectra import Quantity, Unit
 log = logging.getLogger(__name__)
 
 WATCH_S = 10.0
-CPU_SHARE = 0.05  # of the whole process's time; sending them costs the MQTT thread a little more
+CPU_SHARE = 0.04  # of the whole process's time; sending them costs the MQTT thread a little more
 _SAVED_S = 0.02  # the most CPU time that may be saved up for a burst of pieces
 _GATHER_S = 0.25  # waking for each piece would cost as much as its picture
 _WAITING = 16
