@@ -16,7 +16,7 @@ from datetime import datetime
 from pathlib import Path
 
 import cv2
-from soak_rig import Plant, Program, record_belt, require, until
+from soak_rig import PATIENCE_S, Plant, Program, record_belt, require, until
 from soak_updates import kill_at_every_step
 
 from weftline.reporting.alarms import Alarms
@@ -55,7 +55,7 @@ def kills(plant: Plant, options: argparse.Namespace) -> str:
             time.sleep(rng.uniform(0.1, 0.4))
             plant.broker.process.terminate()
             plant.broker.process.send_signal(signal.SIGCONT)
-            plant.broker.process.wait()
+            plant.broker.process.wait(PATIENCE_S)
         else:
             plant.broker.end()
         time.sleep(rng.uniform(0.1, 0.8))

@@ -72,7 +72,7 @@ class Program:
     def end(self, kill: bool = False) -> None:
         require(self.process.poll() is None, f"{self._log.stem} ended by itself:\n{self.log}")
         self.process.kill() if kill else self.process.terminate()
-        self.process.wait()
+        self.process.wait(PATIENCE_S)
         require("Traceback" not in self.log, f"{self._log.stem} logged a traceback:\n{self.log}")
 
     def close(self) -> None:
@@ -120,6 +120,10 @@ class Plant(ExitStack):
     def start_broker(self) -> None:
         self.broker.start()
         self.broker.await_log("running")
+        # Mosquitto 2.0 forgets a SIGTERM that comes before its main loop, so have that loop close a connection.
+        with socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE_S) as probe:
+            probe.shutdown(socket.SHUT_WR)
+            probe.recv(1)
 
     def add_station(self, name: str, capture: Path, line_rate_hz: float | None) -> Program:
         (self.folder / name).mkdir()

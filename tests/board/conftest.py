@@ -44,9 +44,13 @@ def _until(condition, what="the condition"):
     return result
 
 
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def _serves(port):
+    """Listening is not enough: Mosquitto 2.0 forgets a SIGTERM that comes before its main loop."""
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=5) as probe:
+        probe.shutdown(socket.SHUT_WR)
+        probe.recv(1)
+        return True
+    return False
 
 
 @pytest.fixture(scope="session")
@@ -112,7 +116,7 @@ class Mosquitto:
 
     def start(self):
         self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
-        _until(lambda: _listens(self.port), "Mosquitto")
+        _until(lambda: _serves(self.port), "Mosquitto")
 
     def stop(self):
         while self._subscribers:

@@ -7,6 +7,7 @@ scores say what to expect of the winner.
 
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -92,7 +93,9 @@ def compare(
         for candidate, own in zip(candidates, seen, strict=True)
         for fold in held
     )
-    with _cluster(scheduler):
+    with _cluster(scheduler), warnings.catch_warnings():
+        # joblib takes a worker that loads TensorFlow to be leaking, and replaces it. No trial is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         running = Parallel(jobs, return_as="generator")(trials)
         results = list(counted(running, "Comparing", len(candidates) * len(held)))
 
