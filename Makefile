@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-TEST_PACKAGES := mosquitto mosquitto-clients libatomic1 openssl iproute2 libaravis-0.8-0 mmdebstrap qemu-user-static debian-archive-keyring systemd
+TEST_PACKAGES := tzdata mosquitto mosquitto-clients libatomic1 openssl iproute2 libaravis-0.8-0 mmdebstrap qemu-user-static debian-archive-keyring systemd
 
 .PHONY: demo test lint benchmarks soak starter schema lock packages
 demo: .venv/demo.installed
