@@ -15,7 +15,7 @@ CASES = {  # setting, sensors, specimens of each class, spectra of each specimen
     "cva-knn": ("fusion", ["nir", "mir"], 12, 2, {}),
     "deep-cnn": ("demolition", ["uv-vis"], 20, 3, {"epochs": 25, "drop_outliers": True}),
     "ilda-knn": ("cashmere", ["nir"], 50, 2, {"reference": "acrylic,cotton"}),
-    "multiscale": ("stains", ["swir"], 20, 2, {"epochs": 30, "target": "stain"}),
+    "multiscale": ("stains", ["swir"], 40, 2, {"epochs": 30, "target": "stain"}),
     "multitask": ("composition", ["fx17"], 6, 10, {"epochs": 100, "augment": False}),
     "pls": ("composition", ["fx17"], 9, 5, {}),
     "svm": ("stains", ["swir"], 10, 2, {}),
