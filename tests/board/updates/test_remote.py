@@ -96,6 +96,7 @@ def test_with_a_key_a_bundle_must_be_signed(start, typed, files, weftline, bundl
         with pytest.raises(InputError, match="not signed"):
             typed(host, f"model use {path}")
         before = Model.load(path).id
+        assert before in weftline("sign", path, "--key", files / key_file).stdout
         assert json.loads(weftline("sign", path, "--key", files / key_file, "--json").stdout)["model"] == before
     assert f"now {before}" in typed(host, f"model use {path}")
 
